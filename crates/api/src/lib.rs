@@ -1,0 +1,1 @@
+//! Marline's kinds, the provider mappings and each object's edges.

@@ -1,0 +1,1 @@
+//! One controller for each of Marline's own kinds.

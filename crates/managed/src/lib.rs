@@ -1,0 +1,1 @@
+//! The one reconciler of all managed resources.

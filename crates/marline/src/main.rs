@@ -1,0 +1,2 @@
+//! Change a Secret, and everything that depends on it follows.
+fn main() {}

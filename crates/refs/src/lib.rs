@@ -1,0 +1,1 @@
+//! The reference graph: edges, consent, cycles and stamps.

@@ -1,0 +1,1 @@
+//! Watches, queues, Secret reads, writes, events, leadership and metrics.

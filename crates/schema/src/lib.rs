@@ -1,0 +1,1 @@
+//! Custom resource definitions made from provider schemas.

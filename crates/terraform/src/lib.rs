@@ -1,0 +1,1 @@
+//! The driver for Terraform and OpenTofu providers.
