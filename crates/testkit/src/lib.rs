@@ -1,1 +1,38 @@
-//! Real servers for the tests, the demo and the benchmark.
+//! Real servers on loopback, for the tests, the demo and the benchmark.
+//!
+//! `cargo xtask install` provides the programs. Every server ends when its value is dropped or when this
+//! process dies, however it dies. [`Cluster`] and [`Postgres`] belong to no async runtime, so tests can
+//! share them through a static:
+//!
+//! ```no_run
+//! # use marline_testkit::Cluster;
+//! # use tokio::sync::OnceCell;
+//! async fn cluster() -> anyhow::Result<&'static Cluster> {
+//!     static CLUSTER: OnceCell<Cluster> = OnceCell::const_new();
+//!     CLUSTER.get_or_try_init(Cluster::start).await
+//! }
+//! ```
+
+mod cluster;
+mod eventually;
+mod operator;
+mod port;
+mod postgres;
+pub mod process;
+pub mod programs;
+mod proxy;
+mod scratch;
+
+pub use cluster::{Cluster, Request};
+pub use eventually::{eventually, eventually_within};
+pub use operator::Operator;
+pub use port::Port;
+pub use postgres::Postgres;
+pub use process::Process;
+pub use proxy::Proxy;
+pub use scratch::Scratch;
+
+/// A fresh password or token for a server of the kit.
+fn random_secret() -> String {
+    std::iter::repeat_with(fastrand::alphanumeric).take(32).collect()
+}

@@ -1,0 +1,36 @@
+//! Finds the programs that `cargo xtask install` put into `.lab`.
+
+use std::path::{Path, PathBuf};
+
+/// The path of a program such as `kubectl`, `tofu` or `psql`.
+///
+/// # Panics
+///
+/// If it is not installed.
+pub fn bin(name: &str) -> PathBuf {
+    find(name, &[&format!("tools/bin/{name}"), &format!("postgres/bin/{name}")])
+}
+
+/// The folder of Terraform providers, in OpenTofu's unpacked mirror layout.
+///
+/// # Panics
+///
+/// If no provider is installed.
+pub fn plugin_dir() -> PathBuf {
+    find("the folder of providers", &["tools/plugins"])
+}
+
+/// The folder that holds all of PostgreSQL and its libraries.
+pub(crate) fn postgres_prefix() -> PathBuf {
+    find("PostgreSQL", &["postgres"])
+}
+
+fn find(what: &str, candidates: &[&str]) -> PathBuf {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).expect("the kit is in crates/");
+    let lab = root.join(".lab");
+    candidates
+        .iter()
+        .map(|candidate| lab.join(candidate))
+        .find(|path| path.exists())
+        .unwrap_or_else(|| panic!("{what} is missing from {}: run `cargo xtask install`", lab.display()))
+}
