@@ -144,7 +144,7 @@ impl Site {
 
     async fn start_etcd(&self) -> Result<Process> {
         let etcd = Process::spawn(commands::etcd(self), &self.folder.join("etcd.log"))?;
-        etcd.ready(async || Ok(TcpStream::connect(self.etcd_port.address()).await?)).await?;
+        etcd.ready(|| async { Ok(TcpStream::connect(self.etcd_port.address()).await?) }).await?;
         Ok(etcd)
     }
 
@@ -152,7 +152,7 @@ impl Site {
         let server = Process::spawn(commands::api_server(self), &self.folder.join("api-server.log"))?;
         let client = self.client().await?;
         let readyz = || http::Request::get("/readyz").body(Vec::new());
-        server.ready(async || Ok(client.request_text(readyz()?).await?)).await?;
+        server.ready(|| async { Ok(client.request_text(readyz()?).await?) }).await?;
         Ok(server)
     }
 
@@ -160,7 +160,7 @@ impl Site {
         let manager = Process::spawn(commands::controllers(self), &self.folder.join("controllers.log"))?;
         // With no port to ask, the sign of life is the first thing that a controller makes.
         let accounts = Api::<ServiceAccount>::default_namespaced(self.client().await?);
-        manager.ready(async || Ok(accounts.get("default").await?)).await?;
+        manager.ready(|| async { Ok(accounts.get("default").await?) }).await?;
         Ok(manager)
     }
 

@@ -5,8 +5,8 @@ use std::time::Duration;
 use anyhow::{Result, anyhow};
 use tokio::time::{sleep, timeout};
 
-const PERIOD: Duration = Duration::from_millis(20);
-const LIMIT: Duration = Duration::from_secs(30);
+pub(crate) const PERIOD: Duration = Duration::from_millis(20);
+pub(crate) const LIMIT: Duration = Duration::from_secs(30);
 
 /// Calls `attempt` every 20 ms until it succeeds, and returns its value.
 ///
@@ -18,12 +18,11 @@ pub async fn eventually<T>(what: &str, attempt: impl AsyncFnMut() -> Result<T>) 
 }
 
 /// Like [`eventually`], with another time limit.
-pub async fn eventually_within<T>(limit: Duration, what: &str, attempt: impl AsyncFnMut() -> Result<T>) -> T {
-    retry(limit, attempt).await.unwrap_or_else(|error| panic!("waited {limit:?} for {what}: {error:#}"))
-}
-
-/// Returns the first success, or the last error once `limit` has passed, even if an attempt hangs.
-pub(crate) async fn retry<T>(limit: Duration, mut attempt: impl AsyncFnMut() -> Result<T>) -> Result<T> {
+pub async fn eventually_within<T>(
+    limit: Duration,
+    what: &str,
+    mut attempt: impl AsyncFnMut() -> Result<T>,
+) -> T {
     let mut last_error = anyhow!("the first attempt never finished");
     let attempts = async {
         loop {
@@ -34,5 +33,5 @@ pub(crate) async fn retry<T>(limit: Duration, mut attempt: impl AsyncFnMut() -> 
             sleep(PERIOD).await;
         }
     };
-    timeout(limit, attempts).await.map_err(|_| last_error)
+    timeout(limit, attempts).await.unwrap_or_else(|_| panic!("waited {limit:?} for {what}: {last_error:#}"))
 }

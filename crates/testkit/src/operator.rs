@@ -37,7 +37,7 @@ impl Operator {
         let process = Process::spawn(command, &folder.join("marline.log"))?;
 
         let operator = Self { process, http_port, _folder: folder };
-        operator.ready(async || operator.get("/readyz").await).await?;
+        operator.ready(|| operator.get("/readyz")).await?;
         Ok(operator)
     }
 

@@ -105,7 +105,7 @@ impl Postgres {
             // SIGQUIT stops it at once too, but leaks no System V memory segment as SIGKILL would.
             let log = self.folder.join("postgres.log");
             let process = Process::spawn_ending_with(Signal::QUIT, command, &log)?;
-            process.ready(async || self.admin().await).await?;
+            process.ready(|| self.admin()).await?;
             *server = Some(process);
         }
         Ok(())

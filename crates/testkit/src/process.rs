@@ -8,13 +8,14 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, bail};
 use parking_lot::Mutex;
 pub use procfs::{Memory, is_running};
 pub use rustix::process::Signal;
 use rustix::process::{Pid, kill_process, kill_process_group};
+use tokio::time::{Instant, sleep, timeout_at};
 
-use crate::eventually::{eventually, retry};
+use crate::eventually::{LIMIT, PERIOD};
 
 /// Generous, because several servers may start at once on a small machine.
 const START_LIMIT: Duration = Duration::from_secs(120);
@@ -94,8 +95,14 @@ impl Process {
     ///
     /// If that takes more than 30 seconds.
     pub async fn wait(&self) -> ExitStatus {
-        let what = format!("process {} to exit", self.pid());
-        eventually(&what, async || self.exit_status().context("it still runs")).await
+        let deadline = Instant::now() + LIMIT;
+        loop {
+            if let Some(status) = self.exit_status() {
+                return status;
+            }
+            assert!(Instant::now() < deadline, "process {} still runs after {LIMIT:?}", self.pid());
+            sleep(PERIOD).await;
+        }
     }
 
     /// Sends SIGTERM and [waits](Self::wait).
@@ -111,18 +118,24 @@ impl Process {
     }
 
     /// Waits until `probe` succeeds. Fails with the end of the log if the process exits or takes too long.
-    pub(crate) async fn ready<T>(&self, probe: impl AsyncFnMut() -> Result<T>) -> Result<T> {
-        let exit = retry(Duration::MAX, async || self.exit_status().context("it still runs"));
-        let outcome = tokio::select! {
-            outcome = retry(START_LIMIT, probe) => outcome,
-            Ok(status) = exit => Err(anyhow!("it ended with {status}")),
+    // The probe is no `AsyncFn`, because then the compiler could not prove the callers' futures `Send`.
+    pub(crate) async fn ready<T, F: Future<Output = Result<T>>>(&self, probe: impl Fn() -> F) -> Result<T> {
+        let deadline = Instant::now() + START_LIMIT;
+        let reason = loop {
+            if let Some(status) = self.exit_status() {
+                break format!("it ended with {status}");
+            }
+            match timeout_at(deadline, probe()).await {
+                Ok(Ok(value)) => return Ok(value),
+                Ok(Err(_)) if Instant::now() + PERIOD < deadline => sleep(PERIOD).await,
+                Ok(Err(error)) => break format!("{error:#}"),
+                Err(_) => break format!("no answer in {START_LIMIT:?}"),
+            }
         };
-        outcome.map_err(|error| {
-            let log = self.log();
-            let lines: Vec<_> = log.lines().collect();
-            let tail = lines[lines.len().saturating_sub(20)..].join("\n");
-            anyhow!("not ready: {error:#}\n{} ends:\n{tail}", self.log.display())
-        })
+        let log = self.log();
+        let lines: Vec<_> = log.lines().collect();
+        let tail = lines[lines.len().saturating_sub(20)..].join("\n");
+        bail!("not ready: {reason}\n{} ends:\n{tail}", self.log.display())
     }
 }
 
@@ -142,7 +155,7 @@ mod tests {
     use anyhow::ensure;
 
     use super::*;
-    use crate::Scratch;
+    use crate::{Scratch, eventually};
 
     fn shell(script: &str, folder: &Path) -> Result<Process> {
         let mut command = Command::new("sh");
