@@ -1,6 +1,7 @@
 //! A PostgreSQL server that checks passwords.
 
 mod installation;
+mod relocate;
 
 use std::fs;
 

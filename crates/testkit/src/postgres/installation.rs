@@ -5,8 +5,9 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 
+use super::relocate;
 use crate::programs;
 
 /// The customary user and group id of `nobody`.
@@ -28,10 +29,10 @@ impl Installation {
         let mut installation = Self { prefix: programs::postgres_prefix(), user, folder: folder.to_owned() };
         installation.hand_over(folder)?;
 
-        if user.is_some() && run(installation.command("postgres").arg("--version")).is_err() {
+        let trial = installation.command("postgres").arg("--version").output();
+        if user.is_some() && !trial.is_ok_and(|output| output.status.success()) {
             let copy = folder.join("programs");
-            run(Command::new("cp").arg("-RP").arg(&installation.prefix).arg(&copy))?;
-            run(Command::new("chmod").args(["-R", "a+rX"]).arg(&copy))?;
+            relocate::copy(&installation.prefix, &copy)?;
             installation.prefix = copy;
         }
         Ok(installation)
@@ -51,10 +52,4 @@ impl Installation {
         }
         command
     }
-}
-
-fn run(command: &mut Command) -> Result<()> {
-    let output = command.output().with_context(|| format!("cannot run {command:?}"))?;
-    ensure!(output.status.success(), "{command:?} failed: {}", String::from_utf8_lossy(&output.stderr));
-    Ok(())
 }
