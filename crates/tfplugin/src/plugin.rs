@@ -1,0 +1,114 @@
+//! A running provider: its start, its configuration and its end.
+
+use std::{fs, io, path::Path, time::Duration};
+
+use marline_cty::{Schema, Value};
+use tokio::{
+    io::BufReader,
+    task::JoinSet,
+    time::{sleep, timeout},
+};
+
+use crate::{Error, ProviderSchema, handshake, process::Process, rpc::Connection, wire};
+
+/// Generous, because the largest providers are most of a gigabyte to page in.
+const LAUNCH_DEADLINE: Duration = Duration::from_secs(60);
+const SHUTDOWN_DEADLINE: Duration = Duration::from_secs(2);
+const EXIT_POLL: Duration = Duration::from_millis(5);
+
+/// The first release with write-only attributes.
+const TERRAFORM_VERSION: &str = "1.11.0";
+
+/// A provider's process and the connection to it. Calls may run concurrently.
+///
+/// Dropping it kills and reaps the process. The kernel kills it if this process dies first.
+#[derive(Debug)]
+pub struct Plugin {
+    process: Process,
+    pub(crate) connection: Connection,
+    _drains: JoinSet<()>,
+}
+
+impl Plugin {
+    /// Starts the provider `type_name` with only the handshake's variables and `env`, and connects to it.
+    ///
+    /// Its working directory is private and is removed once connected, so relative paths name nothing.
+    pub async fn launch(
+        binary: impl AsRef<Path>,
+        type_name: &str,
+        env: &[(String, String)],
+    ) -> Result<Self, Error> {
+        let binary = binary.as_ref();
+        timeout(LAUNCH_DEADLINE, Self::start(binary, type_name, env))
+            .await
+            .unwrap_or_else(|_| Err(io::Error::new(io::ErrorKind::TimedOut, "no handshake in time")))
+            .map_err(|cause| Error::Launch { binary: binary.to_owned(), cause })
+    }
+
+    async fn start(binary: &Path, type_name: &str, env: &[(String, String)]) -> io::Result<Self> {
+        let socket_dir = handshake::socket_dir()?;
+        let mut command = handshake::command(binary, type_name, socket_dir.path())?;
+        command.envs(env.iter().cloned());
+        let (process, stdout) = Process::spawn(command).await?;
+        let mut stdout = BufReader::new(stdout);
+        let (protocol, socket) = handshake::read(&mut stdout).await?;
+        let connection = Connection::open(protocol, &socket).await?;
+
+        // The connection needs no files. Without them nobody else can connect, and a crash leaves nothing
+        // behind. Older providers put their socket outside the folder.
+        let _ = fs::remove_file(socket);
+        drop(socket_dir);
+
+        let mut drains = JoinSet::new();
+        let stdio = connection.drain_stdio();
+        drains.spawn(async move { drop(stdio.await) });
+        drains.spawn(async move { drop(tokio::io::copy_buf(&mut stdout, &mut tokio::io::sink()).await) });
+        Ok(Self { process, connection, _drains: drains })
+    }
+
+    /// The id of the process.
+    pub fn pid(&self) -> u32 {
+        self.process.pid()
+    }
+
+    /// Whether the process is alive and connected. Once false it stays so: launch another.
+    pub fn is_running(&self) -> bool {
+        self.process.is_running() && !self.connection.is_broken()
+    }
+
+    /// Asks the provider to exit, and kills it after two seconds. Calls under way lose their answers.
+    pub async fn shutdown(&self) {
+        let exit = async {
+            self.connection.request_shutdown().await;
+            while self.process.is_running() {
+                sleep(EXIT_POLL).await;
+            }
+        };
+        if timeout(SHUTDOWN_DEADLINE, exit).await.is_err() {
+            self.process.kill();
+        }
+    }
+
+    /// The provider's schema, with the resource types that `wanted` accepts.
+    ///
+    /// This must be the first call to each process, unless [`ProviderSchema::schema_optional`] is set.
+    pub async fn schema(&self, wanted: impl Fn(&str) -> bool) -> Result<ProviderSchema, Error> {
+        let reply = self.connection.call(wire::GetSchema {}).await?;
+        ProviderSchema::decode(reply, self.connection.protocol, wanted)
+    }
+
+    /// Validates the provider's own configuration, then applies it to the whole process.
+    ///
+    /// Call it once, before reading, planning or importing. Most providers do not try their credentials yet.
+    pub async fn configure(&self, schema: &Schema, config: &Value) -> Result<(), Error> {
+        let config = wire::DynamicValue::new(&schema.block.ty(), config)?;
+        let validate = wire::ValidateProvider { config: config.clone() };
+        wire::check(self.connection.call(validate).await?.diagnostics)?;
+        let configure = wire::Configure {
+            terraform_version: TERRAFORM_VERSION.to_owned(),
+            config,
+            capabilities: wire::CAPABILITIES,
+        };
+        wire::check(self.connection.call(configure).await?.diagnostics)
+    }
+}
