@@ -3,6 +3,7 @@
 mod failures;
 mod find;
 mod lifecycle;
+mod postgresql;
 mod process;
 mod schemas;
 

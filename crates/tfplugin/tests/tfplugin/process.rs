@@ -6,7 +6,7 @@ use std::{
 };
 
 use marline_tfplugin::{Error, Plugin};
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
 use tempfile::TempDir;
 use tokio::{
     io::{AsyncBufReadExt, BufReader},
@@ -45,7 +45,10 @@ async fn shutdown_is_graceful_and_then_forceful() {
     for hung in [false, true] {
         let plugin = launch(RANDOM, &[]).await;
         if hung {
-            kill_process(Pid::from_raw(plugin.pid() as i32).unwrap(), Signal::STOP).unwrap();
+            let pid = Pid::from_raw(plugin.pid() as i32).unwrap();
+            kill_process(pid, Signal::STOP).unwrap();
+            // Its other threads run on until one has taken the signal.
+            waitid(WaitId::Pid(pid), WaitIdOptions::STOPPED).unwrap();
         }
         let start = Instant::now();
         plugin.shutdown().await;
