@@ -1,1 +1,17 @@
 //! The reference graph: edges, consent, cycles and stamps.
+//!
+//! A reference in a template, a `passwordSecretRef` and a `providerConfigRef` are all an [`Edge`] from
+//! a consumer to what it needs. Kinds only say which edges they have; what follows from an edge is
+//! decided here, once.
+
+mod consent;
+mod graph;
+mod id;
+mod stamp;
+mod upstream;
+
+pub use consent::{ALLOW_NAMESPACES, Grant, Grants};
+pub use graph::{Access, Edge, Graph, Origin};
+pub use id::{Id, Kind};
+pub use stamp::Stamp;
+pub use upstream::Upstream;

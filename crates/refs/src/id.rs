@@ -1,0 +1,72 @@
+//! How the graph names an object.
+
+use std::{
+    fmt,
+    sync::{Arc, LazyLock},
+};
+
+use serde::{Deserialize, Serialize};
+
+/// An API group and kind. Versions are views of one object, so the graph ignores them.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Kind {
+    /// The API group; empty for the core group.
+    pub group: Arc<str>,
+    /// The kind, such as `Secret`.
+    #[serde(rename = "kind")]
+    pub name: Arc<str>,
+}
+
+impl Kind {
+    /// The kind `name` of `group`.
+    pub fn new(group: &str, name: &str) -> Self {
+        Self { group: group.into(), name: name.into() }
+    }
+
+    /// The core kind `Secret`.
+    pub fn secret() -> &'static Self {
+        static SECRET: LazyLock<Kind> = LazyLock::new(|| Kind::new("", "Secret"));
+        &SECRET
+    }
+
+    /// The object of this kind with that name; `namespace` is empty at cluster scope.
+    pub fn id(&self, namespace: &str, name: &str) -> Id {
+        Id { kind: self.clone(), namespace: namespace.into(), name: name.into() }
+    }
+}
+
+/// An object by kind, namespace and name. It holds no UID, so it survives a restore.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Id {
+    /// What sort of object it is.
+    #[serde(flatten)]
+    pub kind: Kind,
+    /// Its namespace; empty at cluster scope.
+    pub namespace: Arc<str>,
+    /// Its name.
+    pub name: Arc<str>,
+}
+
+impl Id {
+    /// The Secret `namespace/name`.
+    pub fn secret(namespace: &str, name: &str) -> Self {
+        Kind::secret().id(namespace, name)
+    }
+
+    /// Whether this names a Secret.
+    pub fn is_secret(&self) -> bool {
+        self.kind == *Kind::secret()
+    }
+
+    /// Whether the object lives in a namespace.
+    pub fn is_namespaced(&self) -> bool {
+        !self.namespace.is_empty()
+    }
+}
+
+impl fmt::Display for Id {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let slash = if self.is_namespaced() { "/" } else { "" };
+        write!(f, "{} '{}{slash}{}'", self.kind.name, self.namespace, self.name)
+    }
+}
