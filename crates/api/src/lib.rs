@@ -1,1 +1,23 @@
 //! Marline's kinds, the provider mappings and each object's edges.
+//!
+//! Everything here takes values and returns values. The operator's controllers are thin shells around it.
+
+pub mod catalog;
+pub mod config;
+pub mod form;
+pub mod inputs;
+pub mod managed;
+pub mod mapping;
+pub mod meta;
+pub mod names;
+pub mod output;
+pub mod provider;
+pub mod resource;
+pub mod source;
+pub mod status;
+pub mod templated_secret;
+
+pub use serde_json::Value as Json;
+
+/// A JSON object.
+pub type JsonMap = serde_json::Map<String, Json>;

@@ -1,0 +1,6 @@
+# For providers whose resources exist in their state alone.
+config:
+  tenants: {}
+resources:
+  "*":
+    repeatable: true

@@ -1,0 +1,263 @@
+//! The kinds that one provider gives: its schema joined with its mapping.
+
+use std::{collections::HashMap, sync::Arc};
+
+use heck::{ToLowerCamelCase, ToUpperCamelCase};
+use sha2::{Digest, Sha256};
+
+use crate::{
+    JsonMap,
+    form::{self, Field, Input, Secrecy, Target, Type},
+    mapping::{Mapping, TypeMapping},
+    provider,
+    resource::{Resource, Scope},
+    status::{Problem, Reason},
+};
+
+/// The longest kind: with `List` appended it must still fit in 63 characters.
+const KIND_LIMIT: usize = 59;
+
+/// The kinds of one provider.
+#[derive(Debug)]
+pub struct Catalog {
+    /// What the Provider asks for.
+    pub provider: provider::Spec,
+    /// The provider's mapping.
+    pub mapping: Mapping,
+    /// The provider's own settings.
+    pub settings: Vec<Field>,
+    /// The cluster-scoped ProviderConfig, the namespaced one, and ClusterProviderConfig.
+    pub configs: [Resource; 3],
+    /// The resource types that are served.
+    pub types: Vec<Arc<ManagedType>>,
+}
+
+/// One resource type, served as a kind in each scope.
+#[derive(Debug)]
+pub struct ManagedType {
+    /// The driver's name for it.
+    pub name: String,
+    /// What `kubectl explain` shows.
+    pub description: String,
+    /// Its arguments and attributes.
+    pub fields: Vec<Field>,
+    /// What the mapping says about it.
+    pub mapping: TypeMapping,
+    /// Its kind in each scope, in the order of [`Scope::BOTH`].
+    pub resources: [Resource; 2],
+    /// The argument that names it, if that has a default.
+    pub name_argument: Option<String>,
+}
+
+/// A resource type as a driver describes it.
+pub struct Offer {
+    /// The driver's name for it.
+    pub name: String,
+    /// The driver's documentation.
+    pub description: String,
+    /// Its arguments and attributes.
+    pub fields: Vec<Field>,
+}
+
+impl Catalog {
+    /// Joins what a driver offers with what the Provider and its mapping say.
+    pub fn new(
+        provider: provider::Spec,
+        mapping: Mapping,
+        settings: Vec<Field>,
+        offers: Vec<Offer>,
+    ) -> Result<Self, Problem> {
+        let naming = Naming::new(&provider, &mapping);
+        let config = |group, kind, scope| naming.resource(&naming.group(group), kind, scope);
+        let configs = [
+            config(Scope::Cluster, "ProviderConfig", Scope::Cluster),
+            config(Scope::Namespaced, "ProviderConfig", Scope::Namespaced),
+            config(Scope::Namespaced, "ClusterProviderConfig", Scope::Cluster),
+        ];
+        let types = offers.into_iter().map(|offer| Arc::new(ManagedType::new(offer, &naming))).collect();
+        let catalog = Self { provider, mapping, settings, configs, types };
+        catalog.check_names()?;
+        Ok(catalog)
+    }
+
+    /// The `kubectl get` category of its kinds.
+    pub fn category(&self) -> String {
+        self.mapping.category.clone().unwrap_or_else(|| self.provider.provider_type())
+    }
+
+    /// Every kind that it serves.
+    pub fn resources(&self) -> impl Iterator<Item = &Resource> {
+        self.configs.iter().chain(self.types.iter().flat_map(|ty| &ty.resources))
+    }
+
+    /// The API server takes two CRDs whose names clash, and then serves only one of them.
+    fn check_names(&self) -> Result<(), Problem> {
+        let mut taken = HashMap::new();
+        for ty in &self.types {
+            let Resource { kind, plural, .. } = &ty.resources[0];
+            for name in [plural.clone(), kind.name.to_lowercase()] {
+                if let Some(other) =
+                    taken.insert((&kind.group, name), &ty.name).filter(|other| **other != ty.name)
+                {
+                    let cause =
+                        format!("the kinds of {other} and {} clash; rename one in a mapping", ty.name);
+                    return Err(Reason::InvalidInput.because(cause).at("spec.resources"));
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl ManagedType {
+    fn new(Offer { name, description, mut fields }: Offer, naming: &Naming) -> Self {
+        let mapping = naming.mapping.of(&name);
+        // A mapping serves many versions of a provider, so it may name fields that this one lacks.
+        let mut edit = |path: &str, edit: &dyn Fn(&mut Field)| form::find_mut(&mut fields, path).map(edit);
+        for path in &mapping.secret {
+            edit(path, &|field| field.secrecy = Secrecy::Secret);
+        }
+        for path in &mapping.read_only {
+            edit(path, &|field| field.input = Input::None);
+        }
+        for (path, reference) in &mapping.references {
+            let value = reference.value.as_ref().map(|attribute| attribute.to_lower_camel_case());
+            let target = Target { resources: naming.resources(&reference.to), value };
+            edit(path, &|field| field.target = Some(Box::new(target.clone())));
+        }
+        let name_argument = mapping.name_argument.as_deref().unwrap_or("name");
+        let name_argument = form::find_mut(&mut fields, name_argument)
+            .filter(|field| matches!(field.ty, Type::String) && field.secrecy == Secrecy::Public)
+            .filter(|field| field.input == Input::Required || mapping.id.is_some())
+            .map(|field| {
+                field.input = Input::Optional;
+                field.argument.clone()
+            });
+        Self { resources: naming.resources(&name), name, description, fields, mapping, name_argument }
+    }
+
+    /// Its kind in `scope`.
+    pub fn resource(&self, scope: Scope) -> &Resource {
+        &self.resources[scope as usize]
+    }
+
+    /// The API versions that are served in `scope`, the stored one first.
+    pub fn versions(&self, scope: Scope) -> &[String] {
+        match &self.mapping.cluster_versions[..] {
+            versions @ [_, ..] if scope == Scope::Cluster => versions,
+            _ => std::slice::from_ref(&self.resource(scope).version),
+        }
+    }
+
+    /// The name that `external_name` gives to the resource, if the one says anything about the other.
+    pub fn name_from(&self, external_name: &str) -> Option<String> {
+        let context = JsonMap::from_iter([("external_name".to_owned(), external_name.into())]);
+        match &self.mapping.name {
+            Some(name) => name.render(&context, &JsonMap::new()),
+            None => self.mapping.id.is_some().then(|| external_name.to_owned()),
+        }
+    }
+
+    /// The external name of a resource with these attributes.
+    pub fn external_name(&self, attributes: &JsonMap, settings: &JsonMap) -> Option<String> {
+        if let Some(text) = &self.mapping.external_name {
+            return text.render(attributes, settings);
+        }
+        let attribute = self.name_argument.as_deref().filter(|_| self.mapping.id.is_some()).unwrap_or("id");
+        let is_public = self.fields.iter().any(|field| field.argument == attribute && !field.has_secret());
+        attributes.get(attribute)?.as_str().filter(|_| is_public).map(str::to_owned)
+    }
+}
+
+struct Naming<'a> {
+    root: String,
+    mapping: &'a Mapping,
+}
+
+impl<'a> Naming<'a> {
+    fn new(provider: &provider::Spec, mapping: &'a Mapping) -> Self {
+        let root = provider.group.as_ref().or(mapping.group.as_ref()).cloned();
+        Self { root: root.unwrap_or_else(|| format!("{}.marline.dev", provider.provider_type())), mapping }
+    }
+
+    fn group(&self, scope: Scope) -> String {
+        match scope {
+            Scope::Cluster => self.root.clone(),
+            Scope::Namespaced => self.root.replacen('.', ".m.", 1),
+        }
+    }
+
+    fn resource(&self, group: &str, kind: &str, scope: Scope) -> Resource {
+        Resource::new(
+            &format!("{group}/{}", self.mapping.version.as_deref().unwrap_or("v1alpha1")),
+            kind,
+            scope,
+        )
+    }
+
+    fn resources(&self, type_name: &str) -> [Resource; 2] {
+        let TypeMapping { group, kind, plural, cluster_versions, .. } = self.mapping.of(type_name);
+        let kind = kind.unwrap_or_else(|| kind_of(type_name));
+        let prefix = group.map(|group| group + ".").unwrap_or_default();
+        Scope::BOTH.map(|scope| {
+            let resource = self.resource(&format!("{prefix}{}", self.group(scope)), &kind, scope);
+            let stored = cluster_versions.first().filter(|_| scope == Scope::Cluster).cloned();
+            let plural = plural.clone().unwrap_or(resource.plural);
+            Resource { version: stored.unwrap_or(resource.version), plural, ..resource }
+        })
+    }
+}
+
+/// `postgresql_grant_role` is `GrantRole`. A name that is too long ends in a digest of the whole.
+fn kind_of(type_name: &str) -> String {
+    let own = type_name.split_once('_').map(|(_, own)| own);
+    let kind =
+        own.filter(|own| own.starts_with(char::is_alphabetic)).unwrap_or(type_name).to_upper_camel_case();
+    if kind.len() <= KIND_LIMIT {
+        return kind;
+    }
+    let digest = Sha256::digest(type_name);
+    format!("{}{:02X}{:02X}", &kind[..kind.floor_char_boundary(KIND_LIMIT - 4)], digest[0], digest[1])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn catalog(source: &str, types: &[&str]) -> Result<Catalog, Problem> {
+        let provider = provider::Spec::new(source, "1.0.0", Vec::new());
+        let mapping = Mapping::parse(Mapping::shipped(&provider.provider_type()))?;
+        let offer =
+            |name: &&str| Offer { name: name.to_string(), description: String::new(), fields: Vec::new() };
+        Catalog::new(provider, mapping, Vec::new(), types.iter().map(offer).collect())
+    }
+
+    fn names(source: &str, r#type: &str) -> [String; 2] {
+        let resources = catalog(source, &[r#type]).unwrap().types[0].resources.clone();
+        resources.map(|resource| format!("{} {}", resource.api_version(), resource.kind.name))
+    }
+
+    #[test]
+    fn kinds_are_named_after_the_type_unless_the_mapping_knows_better() {
+        assert_eq!(
+            names("cyrilgdn/postgresql", "postgresql_grant_role"),
+            ["postgresql.marline.dev/v1alpha1 GrantRole", "postgresql.m.marline.dev/v1alpha1 GrantRole"]
+        );
+        assert_eq!(
+            names("hashicorp/azurerm", "azurerm_key_vault"),
+            ["keyvault.azure.upbound.io/v1beta2 Vault", "keyvault.azure.m.upbound.io/v1beta1 Vault"]
+        );
+    }
+
+    #[test]
+    fn long_kinds_are_cut_and_stay_distinct() {
+        let [a, b] = ["a", "b"].map(|end| kind_of(&format!("x_{}{end}", "long_".repeat(20))));
+        assert!(a.len() == KIND_LIMIT && a != b);
+    }
+
+    #[test]
+    fn clashing_plurals_are_refused() {
+        let problem = catalog("x/x", &["x_setting", "x_settings"]).unwrap_err();
+        assert!(problem.cause.contains("x_setting and x_settings"), "{problem}");
+    }
+}

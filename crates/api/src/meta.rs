@@ -1,0 +1,96 @@
+//! The part of an object's metadata that Marline keeps.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Deserializer, Serialize, de::Error};
+
+/// `kubectl apply` copies the whole object into this annotation, a Secret's values included.
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+/// Labels or annotations.
+pub type Strings = BTreeMap<String, String>;
+
+/// An object's metadata, without managed fields and the last applied configuration.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+#[expect(missing_docs, reason = "the fields are those of Kubernetes' ObjectMeta")]
+pub struct Meta {
+    pub name: String,
+    pub namespace: String,
+    pub uid: String,
+    #[serde(deserialize_with = "version")]
+    pub resource_version: u64,
+    pub generation: i64,
+    pub deletion_timestamp: Option<String>,
+    pub labels: Strings,
+    #[serde(deserialize_with = "annotations")]
+    pub annotations: Strings,
+    pub finalizers: Vec<String>,
+    pub owner_references: Vec<OwnerReference>,
+}
+
+/// A link from an object to one whose deletion takes it along.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+#[expect(missing_docs, reason = "the fields are those of Kubernetes' OwnerReference")]
+pub struct OwnerReference {
+    pub api_version: String,
+    pub kind: String,
+    pub name: String,
+    pub uid: String,
+    pub controller: bool,
+    pub block_owner_deletion: bool,
+}
+
+/// Any object, read for its metadata alone.
+#[derive(Debug, Deserialize)]
+pub struct Partial {
+    /// That metadata.
+    pub metadata: Meta,
+}
+
+impl Meta {
+    /// The annotation `key`, if set.
+    pub fn annotation(&self, key: &str) -> Option<&str> {
+        self.annotations.get(key).map(String::as_str)
+    }
+
+    /// Whether the annotation `key` is exactly `true`.
+    pub fn flag(&self, key: &str) -> bool {
+        self.annotation(key) == Some("true")
+    }
+
+    /// Whether the object has been deleted and only finalizers keep it.
+    pub fn is_deleting(&self) -> bool {
+        self.deletion_timestamp.is_some()
+    }
+
+    /// Whether `finalizer` is on the object.
+    pub fn has_finalizer(&self, finalizer: &str) -> bool {
+        self.finalizers.iter().any(|other| other == finalizer)
+    }
+
+    /// Puts `finalizer` on the object or takes it off.
+    pub fn set_finalizer(&mut self, finalizer: &str, present: bool) {
+        if !present {
+            self.finalizers.retain(|other| other != finalizer);
+        } else if !self.has_finalizer(finalizer) {
+            self.finalizers.push(finalizer.to_owned());
+        }
+    }
+
+    /// The owner that manages the object.
+    pub fn controller(&self) -> Option<&OwnerReference> {
+        self.owner_references.iter().find(|owner| owner.controller)
+    }
+}
+
+/// Reads a resource version. Those of one kind are integers that only rise, which orders what a watch
+/// and a direct request say about one object.
+pub fn version<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
+    String::deserialize(deserializer)?.parse().map_err(D::Error::custom)
+}
+
+fn annotations<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Strings, D::Error> {
+    Ok(Strings::deserialize(deserializer)?.into_iter().filter(|(key, _)| key != LAST_APPLIED).collect())
+}

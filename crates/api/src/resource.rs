@@ -1,0 +1,111 @@
+//! Where a kind lives on the API server.
+
+use marline_refs::{Id, Kind};
+
+/// Whether the objects of a kind live in namespaces.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    /// They do not.
+    Cluster,
+    /// They do.
+    Namespaced,
+}
+
+impl Scope {
+    /// Both scopes.
+    pub const BOTH: [Self; 2] = [Self::Cluster, Self::Namespaced];
+
+    /// The scope of the object `id`.
+    pub fn of(id: &Id) -> Self {
+        if id.is_namespaced() { Self::Namespaced } else { Self::Cluster }
+    }
+}
+
+/// One version of a kind.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Resource {
+    /// The group and kind.
+    pub kind: Kind,
+    /// The API version, without the group.
+    pub version: String,
+    /// The name in request paths.
+    pub plural: String,
+    /// Whether its objects live in namespaces.
+    pub scope: Scope,
+}
+
+impl Resource {
+    /// The kind `kind` of `api_version`, with the regular English plural.
+    pub fn new(api_version: &str, kind: &str, scope: Scope) -> Self {
+        let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+        Self { kind: Kind::new(group, kind), version: version.to_owned(), plural: plural(kind), scope }
+    }
+
+    /// Secrets.
+    pub fn secrets() -> Self {
+        Self::new("v1", "Secret", Scope::Namespaced)
+    }
+
+    /// ConfigMaps.
+    pub fn config_maps() -> Self {
+        Self::new("v1", "ConfigMap", Scope::Namespaced)
+    }
+
+    /// CustomResourceDefinitions.
+    pub fn crds() -> Self {
+        Self::new("apiextensions.k8s.io/v1", "CustomResourceDefinition", Scope::Cluster)
+    }
+
+    /// The `apiVersion` of its objects.
+    pub fn api_version(&self) -> String {
+        match &*self.kind.group {
+            "" => self.version.clone(),
+            group => format!("{group}/{}", self.version),
+        }
+    }
+
+    /// The CustomResourceDefinition that would define it.
+    pub fn crd(&self) -> Id {
+        Self::crds().kind.id("", &format!("{}.{}", self.plural, self.kind.group))
+    }
+
+    /// The path of its objects in `namespace`, or of all of them if that is empty.
+    pub fn collection(&self, namespace: &str) -> String {
+        let root = if self.kind.group.is_empty() { "api" } else { "apis" };
+        let within = if namespace.is_empty() { "" } else { "/namespaces/" };
+        format!("/{root}/{}{within}{namespace}/{}", self.api_version(), self.plural)
+    }
+
+    /// The path of one object.
+    pub fn path(&self, id: &Id) -> String {
+        format!("{}/{}", self.collection(&id.namespace), id.name)
+    }
+}
+
+fn plural(kind: &str) -> String {
+    let word = kind.to_lowercase();
+    let ends = |endings: &[&str]| endings.iter().any(|ending| word.ends_with(ending));
+    if ends(&["ss", "us", "ias", "x", "z", "ch", "sh"]) {
+        word + "es"
+    } else if ends(&["s"]) {
+        word
+    } else if ends(&["y"]) && !ends(&["ay", "ey", "oy", "uy"]) {
+        format!("{}ies", &word[..word.len() - 1])
+    } else {
+        word + "s"
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn plurals_are_english() {
+        let plurals = ["Role", "Policy", "PrivateKey", "Address", "Alias", "DefaultPrivileges"].map(plural);
+        assert_eq!(
+            plurals,
+            ["roles", "policies", "privatekeys", "addresses", "aliases", "defaultprivileges"]
+        );
+    }
+}

@@ -1,0 +1,72 @@
+//! A Secret or ConfigMap as Marline holds it.
+
+use std::collections::BTreeMap;
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use serde::Deserialize;
+use sha2::{Digest, Sha256};
+
+use crate::meta::{Meta, Strings};
+
+/// The type of the Secrets that hold Marline's own state. No reference can read one.
+pub const STATE_TYPE: &str = "marline.dev/state";
+
+/// Values by key.
+pub type Data = BTreeMap<String, Vec<u8>>;
+
+/// A Secret or ConfigMap. It has no `Debug`, so it cannot end up in a log.
+#[derive(Default)]
+pub struct Source {
+    /// Its metadata.
+    pub meta: Meta,
+    /// A Secret's type; empty for a ConfigMap.
+    pub r#type: String,
+    /// Whether its data is frozen.
+    pub immutable: bool,
+    /// Its values, unless nobody reads them.
+    pub values: Option<Data>,
+    /// Enough to tell whether an output is up to date without holding it.
+    digests: Vec<(String, [u8; 32])>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Wire {
+    metadata: Meta,
+    r#type: String,
+    immutable: bool,
+    data: BTreeMap<String, Option<String>>,
+    binary_data: Strings,
+}
+
+impl Source {
+    /// A source with those values.
+    pub fn new(meta: Meta, r#type: &str, values: Data) -> Self {
+        let digests = values.iter().map(|(key, value)| (key.clone(), Sha256::digest(value).into())).collect();
+        Self { meta, r#type: r#type.to_owned(), immutable: false, values: Some(values), digests }
+    }
+
+    /// Reads the API server's JSON. There is no error text, since it could quote a value.
+    pub fn parse(json: &[u8]) -> Option<Self> {
+        let wire: Wire = serde_json::from_slice(json).ok()?;
+        let is_secret = !wire.r#type.is_empty();
+        let data = wire.data.into_iter().map(|(key, text)| (key, text.unwrap_or_default(), is_secret));
+        let binary = wire.binary_data.into_iter().map(|(key, text)| (key, text, true));
+        let decode = |(key, text, encoded): (String, String, bool)| {
+            Some((key, if encoded { BASE64_STANDARD.decode(text).ok()? } else { text.into_bytes() }))
+        };
+        let values = data.chain(binary).map(decode).collect::<Option<_>>()?;
+        Some(Self { immutable: wire.immutable, ..Self::new(wire.metadata, &wire.r#type, values) })
+    }
+
+    /// Its keys, in order.
+    pub fn keys(&self) -> impl Iterator<Item = &String> {
+        self.digests.iter().map(|(key, _)| key)
+    }
+
+    /// Whether `key` holds exactly `value`.
+    pub fn holds(&self, key: &str, value: &[u8]) -> bool {
+        let found = self.digests.binary_search_by(|(other, _)| other.as_str().cmp(key));
+        found.is_ok_and(|index| self.digests[index].1 == *Sha256::digest(value))
+    }
+}
