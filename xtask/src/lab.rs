@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::conda;
-use crate::pins::{PINS, Task};
+use crate::pins::{CONDA, PYPI, Pin, Task};
+use crate::{conda, pip};
 
 /// Installs into `lab` whatever `tasks` need and it lacks.
 pub fn install(lab: &Path, tasks: &[Task]) -> Result<()> {
@@ -16,18 +16,22 @@ pub fn install(lab: &Path, tasks: &[Task]) -> Result<()> {
     let lab = lab.canonicalize()?;
     let lock = File::create(lab.join("lock"))?;
     lock.lock().context("cannot wait for another installation")?;
+    let cache = lab.join("cache");
 
-    for name in PINS.iter().map(|pin| pin.prefix).collect::<BTreeSet<_>>() {
+    for name in CONDA.iter().map(|pin| pin.prefix).collect::<BTreeSet<_>>() {
         let prefix = lab.join(name);
         let installed = Receipt::read(&prefix).map(|receipt| receipt.specs).unwrap_or_default();
         let is_installed = |spec: &str| installed.iter().any(|other| other == spec);
         // What other tasks installed stays.
-        let specs: Vec<_> = PINS
-            .iter()
-            .filter(|pin| pin.prefix == name)
-            .filter(|pin| is_installed(pin.spec) || pin.tasks.iter().any(|task| tasks.contains(task)))
-            .map(|pin| pin.spec)
-            .collect();
+        let wanted = |pins: &[Pin]| -> Vec<_> {
+            pins.iter()
+                .filter(|pin| pin.prefix == name)
+                .filter(|pin| is_installed(pin.spec) || pin.tasks.iter().any(|task| tasks.contains(task)))
+                .map(|pin| pin.spec)
+                .collect()
+        };
+        let (from_conda, from_pypi) = (wanted(CONDA), wanted(PYPI));
+        let specs = [from_conda.as_slice(), &from_pypi].concat();
         let missing: Vec<_> = specs.iter().copied().filter(|spec| !is_installed(spec)).collect();
         if missing.is_empty() {
             continue;
@@ -39,7 +43,8 @@ pub fn install(lab: &Path, tasks: &[Task]) -> Result<()> {
         } else if prefix.exists() {
             fs::remove_dir_all(&prefix)?;
         }
-        conda::install(&prefix, &specs, &lab.join("cache"))
+        conda::install(&prefix, &from_conda, &cache)
+            .and_then(|()| pip::install(&prefix, &from_pypi, &cache))
             .with_context(|| format!("cannot install into {}", prefix.display()))?;
         Receipt::write(&prefix, &specs)?;
     }

@@ -4,6 +4,7 @@ mod cargo;
 mod conda;
 mod lab;
 mod pins;
+mod pip;
 
 use std::env;
 use std::os::unix::process::CommandExt;
@@ -17,7 +18,7 @@ use crate::pins::Task;
 const USAGE: &str = "\
 Usage: cargo xtask COMMAND
 
-Each command first installs the programs it needs from conda-forge into .lab/.
+Each command first installs the programs it needs from conda-forge and PyPI into .lab/.
 
 Commands:
   demo [--once]    Rotate a password on real servers, then stay up unless --once is given

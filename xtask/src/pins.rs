@@ -15,25 +15,42 @@ impl Task {
     pub const ALL: &[Task] = &[Demo, Test, Bench];
 }
 
-/// One conda-forge package at an exact version.
+/// One package at an exact version.
 pub struct Pin {
     /// The folder under `.lab` that it is installed into.
     pub prefix: &'static str,
-    /// The package and its version, as a conda match spec.
+    /// The package and its version, as its installer spells them.
     pub spec: &'static str,
     /// The tasks that cannot run without it.
     pub tasks: &'static [Task],
 }
 
+/// Packages from conda-forge.
+///
 /// PostgreSQL has a prefix to itself, because the test kit may have to copy it for another user.
-pub const PINS: &[Pin] = &[
+pub const CONDA: &[Pin] = &[
     Pin { prefix: "postgres", spec: "postgresql ==18.6", tasks: Task::ALL },
+    Pin { prefix: "python", spec: "pip ==26.2.1", tasks: &[Test] },
+    Pin { prefix: "python", spec: "python ==3.13.16", tasks: &[Test] },
     Pin { prefix: "tools", spec: "etcd ==3.4.16", tasks: Task::ALL },
     Pin { prefix: "tools", spec: "kubernetes-client ==1.34.3", tasks: Task::ALL },
     Pin { prefix: "tools", spec: "kubernetes-server ==1.34.3", tasks: Task::ALL },
     Pin { prefix: "tools", spec: "opentofu ==1.11.5", tasks: &[Bench] },
+    Pin { prefix: "tools", spec: "terraform-provider-aws ==6.46.0", tasks: &[Test] },
+    Pin { prefix: "tools", spec: "terraform-provider-azurerm ==4.74.0", tasks: &[Test] },
     Pin { prefix: "tools", spec: "terraform-provider-helm ==3.1.2", tasks: &[Test] },
     Pin { prefix: "tools", spec: "terraform-provider-postgresql ==1.26.0", tasks: Task::ALL },
     Pin { prefix: "tools", spec: "terraform-provider-random ==3.9.0", tasks: &[Test] },
     Pin { prefix: "tools", spec: "terraform-provider-tls ==4.3.0", tasks: &[Test] },
+    Pin { prefix: "tools", spec: "terraform-provider-vault ==5.9.0", tasks: &[Test] },
+    Pin { prefix: "tools", spec: "vault ==2.0.1", tasks: &[Test] },
+];
+
+/// Packages from PyPI, for a prefix that gets Python and pip from [`CONDA`].
+///
+/// Moto's own `server` extra would bring what every AWS service needs; Flask is enough to serve.
+pub const PYPI: &[Pin] = &[
+    Pin { prefix: "python", spec: "flask ==3.1.3", tasks: &[Test] },
+    Pin { prefix: "python", spec: "flask-cors ==6.1.0", tasks: &[Test] },
+    Pin { prefix: "python", spec: "moto[s3,ssm] ==5.2.7", tasks: &[Test] },
 ];
