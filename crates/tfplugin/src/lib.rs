@@ -30,4 +30,4 @@ pub use error::{Diagnostic, Error};
 pub use plugin::Plugin;
 pub use resource::{Instance, ResourceType};
 pub use schema::ProviderSchema;
-pub use source::{Source, find};
+pub use source::{Source, find, platform};

@@ -3,10 +3,11 @@
 use std::{
     collections::BTreeSet,
     env::consts,
-    fs,
+    fmt, fs,
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     str::FromStr,
+    sync::LazyLock,
 };
 
 use crate::Error;
@@ -25,6 +26,16 @@ pub struct Source {
 }
 
 impl Source {
+    /// The registry's host, with any port. OpenTofu's if the address names none.
+    pub fn host(&self) -> &str {
+        self.host.as_deref().unwrap_or(DEFAULT_HOSTS[0])
+    }
+
+    /// The publisher, such as `cyrilgdn`.
+    pub fn namespace(&self) -> &str {
+        &self.namespace
+    }
+
     /// The last part, such as `postgresql`.
     pub fn type_name(&self) -> &str {
         &self.type_name
@@ -50,6 +61,13 @@ impl Source {
         };
         let names = names_in(folder).filter(|name| name.starts_with(&prefix));
         names.map(|name| folder.join(name)).filter(executable).min()
+    }
+}
+
+/// The full address, `host/namespace/type`.
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}/{}", self.host(), self.namespace, self.type_name)
     }
 }
 
@@ -85,9 +103,8 @@ pub fn find(plugin_dir: impl AsRef<Path>, source: &str, version: &str) -> Result
     }
 
     let folders = source.folders(plugin_dir.as_ref());
-    let platform = platform();
     let places =
-        |version: &str| -> Vec<_> { folders.iter().map(|f| f.join(version).join(&platform)).collect() };
+        |version: &str| -> Vec<_> { folders.iter().map(|f| f.join(version).join(platform())).collect() };
     let binary = |version: &str| places(version).iter().find_map(|place| source.binary_in(place));
     binary(version).ok_or_else(|| {
         let versions: BTreeSet<_> = folders.iter().flat_map(|folder| names_in(folder)).collect();
@@ -106,12 +123,15 @@ fn names_in(folder: &Path) -> impl Iterator<Item = String> {
     fs::read_dir(folder).into_iter().flatten().filter_map(|entry| entry.ok()?.file_name().into_string().ok())
 }
 
-/// This platform as Go names it.
-fn platform() -> String {
-    let arch = match consts::ARCH {
-        "x86_64" => "amd64",
-        "aarch64" => "arm64",
-        other => other,
-    };
-    format!("{}_{arch}", consts::OS)
+/// This platform as Go names it, such as `linux_amd64`.
+pub fn platform() -> &'static str {
+    static PLATFORM: LazyLock<String> = LazyLock::new(|| {
+        let arch = match consts::ARCH {
+            "x86_64" => "amd64",
+            "aarch64" => "arm64",
+            other => other,
+        };
+        format!("{}_{arch}", consts::OS)
+    });
+    &PLATFORM
 }

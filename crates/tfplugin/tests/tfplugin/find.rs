@@ -46,6 +46,13 @@ fn hashicorp_stands_in_only_for_a_provider_with_no_folder() {
 }
 
 #[test]
+fn a_source_is_shown_in_full() {
+    let shown = |source: &str| source.parse::<Source>().unwrap().to_string();
+    assert_eq!(shown("Acme/DB"), "registry.opentofu.org/acme/db");
+    assert_eq!(shown("127.0.0.1:8080/acme/db"), "127.0.0.1:8080/acme/db");
+}
+
+#[test]
 fn sources_and_versions_cannot_leave_the_mirror() {
     assert_eq!("example.com:8443/Acme/My-DB".parse::<Source>().unwrap().type_name(), "my-db");
     for source in ["", "db", "acme/", "/acme/db", "../acme/db", "acme/..", "a/b/c/d", "acme/d b", "a..b/c/d"]
