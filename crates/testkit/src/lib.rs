@@ -1,8 +1,8 @@
 //! Real servers on loopback, for the tests, the demo and the benchmark.
 //!
 //! `cargo xtask install` provides the programs. Every server ends when its value is dropped or when this
-//! process dies, however it dies. [`Cluster`] and [`Postgres`] belong to no async runtime, so tests can
-//! share them through a static:
+//! process dies, however it dies. [`Cluster`], [`Postgres`], [`Vault`] and [`Moto`] belong to no async
+//! runtime, so tests can share them through a static:
 //!
 //! ```no_run
 //! # use marline_testkit::Cluster;
@@ -13,8 +13,12 @@
 //! }
 //! ```
 
+mod authority;
+mod azure;
 mod cluster;
 mod eventually;
+mod json_api;
+mod moto;
 mod operator;
 mod port;
 mod postgres;
@@ -22,15 +26,19 @@ pub mod process;
 pub mod programs;
 mod proxy;
 mod scratch;
+mod vault;
 
+pub use azure::{Azure, StoredSecret};
 pub use cluster::{Cluster, Request};
 pub use eventually::{eventually, eventually_within};
+pub use moto::Moto;
 pub use operator::Operator;
 pub use port::Port;
 pub use postgres::Postgres;
 pub use process::Process;
 pub use proxy::Proxy;
 pub use scratch::Scratch;
+pub use vault::Vault;
 
 /// A fresh password or token for a server of the kit.
 fn random_secret() -> String {

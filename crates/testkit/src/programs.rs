@@ -25,6 +25,11 @@ pub(crate) fn postgres_prefix() -> PathBuf {
     find("PostgreSQL", &["postgres"])
 }
 
+/// The Python that has moto.
+pub(crate) fn python() -> PathBuf {
+    find("Python", &["python/bin/python"])
+}
+
 fn find(what: &str, candidates: &[&str]) -> PathBuf {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).expect("the kit is in crates/");
     let lab = root.join(".lab");

@@ -6,11 +6,11 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use rcgen::{CertificateParams, KeyPair};
 use serde_json::json;
 use tempfile::NamedTempFile;
 
-use crate::random_secret;
+use crate::{authority, random_secret};
 
 pub(super) const ADMIN: &str = "admin";
 pub(super) const OPERATOR: &str = "marline";
@@ -31,10 +31,7 @@ pub(super) struct Access {
 impl Access {
     /// Writes fresh credentials into `folder`.
     pub(super) fn generate(folder: &Path) -> Result<Self> {
-        let mut authority = CertificateParams::default();
-        authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        authority.distinguished_name.push(DnType::CommonName, "Marline lab");
-        let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
+        let authority = authority::generate()?;
         fs::write(folder.join(AUTHORITY), authority.pem())?;
 
         let key = KeyPair::generate()?;
