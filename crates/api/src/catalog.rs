@@ -3,6 +3,7 @@
 use std::{collections::HashMap, sync::Arc};
 
 use heck::{ToLowerCamelCase, ToUpperCamelCase};
+use marline_refs::Id;
 use sha2::{Digest, Sha256};
 
 use crate::{
@@ -85,6 +86,21 @@ impl Catalog {
         self.mapping.category.clone().unwrap_or_else(|| self.provider.provider_type())
     }
 
+    /// The kinds of config that resources of `scope` can name.
+    pub fn configs_for(&self, scope: Scope) -> &[Resource] {
+        if scope == Scope::Cluster { &self.configs[..1] } else { &self.configs[1..] }
+    }
+
+    /// The config that a resource in `namespace` means by `kind` and `name`.
+    pub fn config(&self, namespace: &str, kind: Option<&str>, name: &str) -> Id {
+        let [legacy, namespaced, cluster] = &self.configs;
+        match kind {
+            _ if namespace.is_empty() => legacy.kind.id("", name),
+            Some("ProviderConfig") => namespaced.kind.id(namespace, name),
+            _ => cluster.kind.id("", name),
+        }
+    }
+
     /// Every kind that it serves.
     pub fn resources(&self) -> impl Iterator<Item = &Resource> {
         self.configs.iter().chain(self.types.iter().flat_map(|ty| &ty.resources))
@@ -139,6 +155,16 @@ impl ManagedType {
     /// Its kind in `scope`.
     pub fn resource(&self, scope: Scope) -> &Resource {
         &self.resources[scope as usize]
+    }
+
+    /// The kinds that its references lead to.
+    pub fn targets(&self) -> Vec<&Resource> {
+        let (mut targets, mut pending) = (Vec::new(), Vec::from_iter(&self.fields));
+        while let Some(field) = pending.pop() {
+            targets.extend(field.target.iter().flat_map(|target| &target.resources));
+            pending.extend(field.ty.fields());
+        }
+        targets
     }
 
     /// The API versions that are served in `scope`, the stored one first.

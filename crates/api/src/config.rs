@@ -184,9 +184,8 @@ impl Resolver for Secrets<'_> {
 }
 
 /// `values`, with whatever they lack taken from `rest`.
-fn completed(mut values: Json, rest: &Json) -> JsonMap {
-    form::fill(&mut values, rest, rest);
-    JsonMap::deserialize(values).unwrap_or_default()
+fn completed(values: Json, rest: &Json) -> JsonMap {
+    form::filled(values, rest, rest)
 }
 
 /// The settings in a JSON object, whose keys may be the provider's or their camelCase forms.
@@ -262,9 +261,9 @@ mod tests {
         let mapping = Mapping::parse(Mapping::shipped(provider)).unwrap();
         let catalog =
             Catalog::new(provider::Spec::new(provider, "", Vec::new()), mapping, fields, Vec::new()).unwrap();
-        let mut whole = spec;
+
         let secret = json!({"credentials": {"source": "Secret", "secretRef": {"namespace": "ns", "name": "s", "key": "k"}}});
-        form::fill(&mut whole, &secret, &secret);
+        let whole = Json::from(completed(spec, &secret));
         let (id, inputs) = (
             catalog.configs[1].kind.id(namespace, "c"),
             Inputs::of("ns", "s", &[("k", credentials.as_bytes())]),
@@ -287,6 +286,16 @@ mod tests {
         let settings = settings("azurerm", "", json!({"tenantID": "other"}), credentials).unwrap();
         assert_eq!((&settings["client_id"], &settings["tenant_id"]), (&json!("c"), &json!("other")));
         assert_eq!(settings["features"]["key_vault"]["purge_soft_deleted_secrets_on_destroy"], false);
+    }
+
+    #[test]
+    fn setting_one_feature_keeps_the_defaults_of_the_others() {
+        let defaults = json!({"features": {"key_vault": {"purge": false}}});
+        for key_vault in [json!([]), json!([{}]), json!({})] {
+            let settings = Json::from(completed(json!({"features": [{"key_vault": key_vault}]}), &defaults));
+            let key_vault = &settings["features"][0]["key_vault"];
+            assert_eq!(key_vault.get(0).unwrap_or(key_vault)["purge"], false);
+        }
     }
 
     #[test]

@@ -11,6 +11,7 @@ pub mod mapping;
 pub mod meta;
 pub mod names;
 pub mod output;
+pub mod preview;
 pub mod provider;
 pub mod resource;
 pub mod source;

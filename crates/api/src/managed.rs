@@ -25,6 +25,8 @@ pub const EXTERNAL_NAME: &str = "crossplane.io/external-name";
 pub const ALLOW_REPLACE: &str = "marline.dev/allow-replace";
 /// The annotation whose new value asks for a look at the outside now.
 pub const RECONCILE_REQUESTED: &str = "crossplane.io/reconcile-requested-at";
+/// The annotation that says how often to look for drift.
+pub const POLL_INTERVAL: &str = "crossplane.io/poll-interval";
 /// The finalizer that holds a resource until it is gone outside.
 pub const FINALIZER: &str = "finalizer.managedresource.crossplane.io";
 /// The path of the arguments that a resource enforces.
@@ -33,7 +35,6 @@ pub const FOR_PROVIDER: &str = "spec.forProvider";
 pub const INIT_PROVIDER: &str = "spec.initProvider";
 
 const PAUSED: &str = "crossplane.io/paused";
-const POLL_INTERVAL: &str = "crossplane.io/poll-interval";
 
 /// The spec of a managed resource.
 #[derive(Default, Deserialize)]
@@ -72,6 +73,13 @@ pub struct Policies {
     pub delete: bool,
 }
 
+impl Policies {
+    /// Whether the resource does more than observe, and so has to be its outside thing's only owner.
+    pub fn is_owner(self) -> bool {
+        self.create || self.update || self.delete
+    }
+}
+
 impl Spec {
     /// What may be done outside; `None` while the resource is paused.
     pub fn policies(&self, meta: &Meta) -> Option<Policies> {
@@ -89,12 +97,7 @@ impl Spec {
     pub fn config(&self, id: &Id, catalog: &Catalog) -> Id {
         let reference = self.provider_config_ref.as_ref();
         let name = reference.map_or("default", |reference| &reference.name);
-        let [legacy, namespaced, cluster] = &catalog.configs;
-        match reference.and_then(|reference| reference.kind.as_deref()) {
-            _ if !id.is_namespaced() => legacy.kind.id("", name),
-            Some("ProviderConfig") => namespaced.kind.id(&id.namespace, name),
-            _ => cluster.kind.id("", name),
-        }
+        catalog.config(&id.namespace, reference.and_then(|reference| reference.kind.as_deref()), name)
     }
 
     /// The connection Secret of the resource `id`, if it has one.

@@ -86,9 +86,18 @@ impl Ownership {
 
 /// Whether Marline has written `secret` as an output of `owner`, and no other controller took it since.
 pub fn is_output_of(secret: &Source, owner: &Id) -> bool {
-    let is_owner = |other: &OwnerReference| *other.kind == *owner.kind.name && *other.name == *owner.name;
     Ownership::of(secret).is_some_and(|ownership| ownership.owner == Ownership::owner_name(owner))
-        && secret.meta.controller().is_none_or(is_owner)
+        && secret.meta.controller().is_none_or(|controller| names(controller, owner))
+}
+
+/// Whether `secret` is an output of `owner`, or is about to be adopted as one.
+pub fn is_maintained_by(secret: &Source, owner: &Id) -> bool {
+    secret.meta.owner_references.iter().any(|reference| names(reference, owner))
+        || is_output_of(secret, owner)
+}
+
+fn names(reference: &OwnerReference, owner: &Id) -> bool {
+    *reference.kind == *owner.kind.name && *reference.name == *owner.name
 }
 
 impl Owner {

@@ -2,6 +2,8 @@
 
 use marline_refs::{Id, Kind};
 
+use crate::Json;
+
 /// Whether the objects of a kind live in namespaces.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Scope {
@@ -39,6 +41,18 @@ impl Resource {
     pub fn new(api_version: &str, kind: &str, scope: Scope) -> Self {
         let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
         Self { kind: Kind::new(group, kind), version: version.to_owned(), plural: plural(kind), scope }
+    }
+
+    /// A served version of the kind that the CustomResourceDefinition `crd` defines, the stored one if possible.
+    pub fn of_crd(crd: &Json) -> Option<Self> {
+        let spec = &crd["spec"];
+        let served = spec["versions"].as_array()?.iter().filter(|version| version["served"] == true);
+        Some(Self {
+            kind: Kind::new(spec["group"].as_str()?, spec["names"]["kind"].as_str()?),
+            version: served.max_by_key(|version| version["storage"] == true)?["name"].as_str()?.to_owned(),
+            plural: spec["names"]["plural"].as_str()?.to_owned(),
+            scope: if spec["scope"] == "Cluster" { Scope::Cluster } else { Scope::Namespaced },
+        })
     }
 
     /// Secrets.

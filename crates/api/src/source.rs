@@ -15,7 +15,7 @@ pub const STATE_TYPE: &str = "marline.dev/state";
 pub type Data = BTreeMap<String, Vec<u8>>;
 
 /// A Secret or ConfigMap. It has no `Debug`, so it cannot end up in a log.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Source {
     /// Its metadata.
     pub meta: Meta,

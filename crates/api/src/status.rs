@@ -61,7 +61,7 @@ pub enum Reason {
 impl Reason {
     /// A problem of this sort.
     pub fn because(self, cause: impl ToString) -> Problem {
-        Problem { reason: self, field: None, cause: cause.to_string() }
+        Problem { reason: self, field: None, cause: cause.to_string(), event: None }
     }
 }
 
@@ -80,12 +80,19 @@ pub struct Problem {
     pub field: Option<String>,
     /// What is wrong with it.
     pub cause: String,
+    /// The reason of its event, where tools expect another than that of its condition.
+    pub event: Option<&'static str>,
 }
 
 impl Problem {
     /// Blames `field`.
     pub fn at(self, field: impl ToString) -> Self {
         Self { field: Some(field.to_string()), ..self }
+    }
+
+    /// Gives its event the reason `event`.
+    pub fn during(self, event: &'static str) -> Self {
+        Self { event: Some(event), ..self }
     }
 
     /// The problem as that of an object which depends on `other`, where it arose.

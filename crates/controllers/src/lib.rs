@@ -1,1 +1,58 @@
 //! One controller for each of Marline's own kinds.
+
+pub mod provider;
+pub mod templated_secret;
+
+use std::{path::Path, sync::Arc, time::Duration};
+
+use marline_api::Json;
+use marline_runtime::{
+    Controller, Failure, Runtime, Tasks, backoff,
+    crds::{self, Installer},
+};
+use tokio::{sync::oneshot, time::sleep};
+use tracing::warn;
+
+use crate::{provider::Providers, templated_secret::TemplatedSecrets};
+
+/// Installs Marline's own kinds and runs their controllers on `tasks`. Returns once each has caught up
+/// or waits for a person, with the Providers, which have to be closed after `tasks` have stopped.
+pub async fn start(runtime: &Arc<Runtime>, plugin_dir: &Path, tasks: &Tasks) -> Arc<Providers> {
+    let [templates_crd, providers_crd] = marline_schema::builtin_crds();
+    let providers = Arc::new(Providers::watch(runtime, plugin_dir, tasks));
+    let templates = Arc::new(TemplatedSecrets::watch(runtime, tasks));
+    tokio::join!(serve(templates, templates_crd, tasks), serve(providers.clone(), providers_crd, tasks));
+    providers
+}
+
+/// Keeps `crd` installed, and runs `controller` from the moment that the CRD is Marline's.
+async fn serve<C: Controller>(controller: Arc<C>, crd: Json, tasks: &Tasks) {
+    let (settled, has_settled) = oneshot::channel::<()>();
+    let (runtime, spawner) = (controller.objects().runtime.clone(), tasks.clone());
+    tasks.spawn_until_stopped(async move {
+        let (installer, id) = (Installer::new(&runtime, "marline"), crds::id(&crd));
+        let (mut changes, mut settled, mut idle) = (runtime.crd_changes(), Some(settled), Some(controller));
+        let (mut failures, mut reported) = (0, None);
+        loop {
+            let outcome = installer.ensure(&id, || crd.clone()).await;
+            let problem = outcome.as_ref().err().and_then(Failure::problem).cloned();
+            if problem != reported {
+                problem.iter().for_each(|problem| warn!("{problem}"));
+                reported = problem;
+            }
+            if matches!(outcome, Err(Failure::Transient(_) | Failure::Stale)) {
+                sleep(backoff::delay(failures, Duration::from_millis(20), Duration::from_secs(20))).await;
+                failures += 1;
+                continue;
+            }
+            if let Some(controller) = idle.take_if(|_| outcome.is_ok()) {
+                controller.objects().served().await;
+                spawner.run(controller);
+            }
+            drop(settled.take());
+            failures = 0;
+            changes.changed().await.ok();
+        }
+    });
+    has_settled.await.ok();
+}

@@ -50,7 +50,7 @@ impl Nested {
                 self.sequence(items, |error, index| error.under(Step::Index(index)))
             }
             // The user wrote no list, so an error's path has no index.
-            (Nesting::List | Nesting::Set, Json::Object(_)) if self.max_items == 1 => {
+            (Nesting::List | Nesting::Set, Json::Object(_)) => {
                 self.sequence(slice::from_ref(json), |error, _| error)
             }
             (Nesting::List | Nesting::Set, _) => Err(Cause::Expected("a list").into()),

@@ -37,19 +37,21 @@ pub struct Edge {
     pub target: Id,
 }
 
-/// Where edges come from. Each origin's edges are replaced without touching the other's.
+/// Where edges come from. Each origin's edges are replaced without touching the others'.
 #[derive(Clone, Copy, Debug)]
 pub enum Origin {
     /// The consumer's spec.
     Declared,
-    /// What a reconcile came across, such as the other members of a cycle.
+    /// What a reconcile came across, such as the owner of a name that it wants.
     Found,
+    /// The cycle that the consumer is part of.
+    Cycle,
 }
 
 /// Every edge of every consumer.
 #[derive(Debug, Default)]
 pub struct Graph {
-    edges: HashMap<Id, [Vec<Edge>; 2]>,
+    edges: HashMap<Id, [Vec<Edge>; 3]>,
     consumers: HashMap<Edge, BTreeSet<Id>>,
 }
 

@@ -1,1 +1,120 @@
 //! Watches, queues, Secret reads, writes, events, leadership and metrics.
+//!
+//! ```text
+//! watch ──► Objects ──┐                          ┌──► inputs (authorised, ordered, cycle-free)
+//!                     ├──► Index ──► Queue ──► Controller
+//! watch ──► sources ──┘   (graph)                └──► outputs, status, events
+//! ```
+//!
+//! The index is a synchronous state machine; everything else is a thin shell that feeds it or drains it.
+
+pub mod backoff;
+mod client;
+pub mod crds;
+mod events;
+mod failure;
+mod index;
+mod inputs;
+mod lease;
+mod metrics;
+mod objects;
+mod outputs;
+mod queue;
+mod report;
+mod sources;
+mod watch;
+mod worker;
+
+use std::sync::Arc;
+
+use marline_api::resource::{Resource, Scope};
+use marline_refs::{Access, Edge, Grant, Id, Origin};
+use parking_lot::Mutex;
+use serde::de::IgnoredAny;
+use tokio::sync::{OnceCell, watch::Sender};
+
+pub use crate::{
+    client::{ApiError, Client},
+    events::Severity,
+    failure::Failure,
+    lease::Lease,
+    metrics::Metrics,
+    objects::{Object, Objects},
+    queue::Limits,
+    watch::View,
+    worker::{Controller, Tasks},
+};
+use crate::{events::Events, index::Index, queue::Priority};
+
+/// What all controllers share.
+pub struct Runtime {
+    /// The connection to the API server.
+    pub client: Client,
+    /// The namespace that holds Marline's Lease and state.
+    pub system_namespace: String,
+    index: Mutex<Index>,
+    events: Events,
+    /// Marked whenever any CustomResourceDefinition changes.
+    crd_changes: Sender<()>,
+    secret_watch: OnceCell<()>,
+    config_map_watch: OnceCell<()>,
+}
+
+impl Runtime {
+    /// Starts the watches that every controller relies on, and returns once they have caught up.
+    pub async fn start(client: Client, system_namespace: &str, tasks: &Tasks) -> Arc<Self> {
+        let runtime = Arc::new(Self {
+            events: Events::start(client.clone()),
+            client,
+            system_namespace: system_namespace.to_owned(),
+            index: Mutex::default(),
+            crd_changes: Sender::new(()),
+            secret_watch: OnceCell::new(),
+            config_map_watch: OnceCell::new(),
+        });
+        let changes = runtime.crd_changes.clone();
+        let crds = Objects::<IgnoredAny>::mirror(
+            &runtime,
+            Resource::crds(),
+            View::Metadata,
+            tasks,
+            move |index, id, crd| {
+                match crd {
+                    Some(crd) => index.crds.insert(id.clone(), crd.meta.clone()),
+                    None => index.crds.remove(id),
+                };
+                changes.send_replace(());
+            },
+        );
+        let grants = Resource::new("gateway.networking.k8s.io/v1beta1", "ReferenceGrant", Scope::Namespaced);
+        let grants = Objects::<Grant>::mirror(&runtime, grants, View::Whole, tasks, |index, id, grant| {
+            index.set_grant(id, grant.and_then(|grant| grant.spec.clone().ok()));
+        });
+        tokio::join!(crds.known(), grants.known(), runtime.watch_sources(marline_refs::Kind::secret()));
+        runtime
+    }
+
+    /// Those with an edge of that sort to `target`.
+    pub fn consumers(&self, access: Access, target: &Id) -> Vec<Id> {
+        self.index.lock().graph.consumers(access, target).cloned().collect()
+    }
+
+    /// Whether `consumer` may refer to `source`, given the source's own annotation.
+    pub fn permits(&self, consumer: &Id, source: &Id, allowed: Option<&str>) -> bool {
+        self.index.lock().grants.permit(consumer, source, allowed)
+    }
+
+    /// Replaces the edges that the reconciles of `consumer` have come across.
+    pub fn set_found(&self, consumer: &Id, edges: Vec<Edge>) {
+        let mut index = self.index.lock();
+        // An object that has gone meanwhile has no edges, and must not be left with any.
+        if !index.graph.edges_from(consumer, Origin::Declared).is_empty() {
+            index.set_edges(consumer, Origin::Found, edges);
+        }
+    }
+
+    /// Has `id` reconciled soon.
+    pub fn wake(&self, id: &Id) {
+        self.index.lock().wake([id], Priority::Urgent);
+    }
+}

@@ -1,1 +1,43 @@
-//! Custom resource definitions made from provider schemas.
+//! CustomResourceDefinitions: those of Marline's own kinds, and those made from a provider's schema.
+
+mod config;
+mod crd;
+mod form;
+mod managed;
+mod openapi;
+
+use marline_api::{Json, catalog::Catalog, provider, resource::Resource, status::READY, templated_secret};
+use serde_json::json;
+
+use crate::crd::Definition;
+pub use crate::form::fields;
+
+/// The definitions of the kinds that Marline always serves.
+pub fn builtin_crds() -> [Json; 2] {
+    let define = |resource: Resource, schema: &str, mut columns: Vec<Json>| {
+        columns.extend([
+            crd::condition_column("Ready", READY, "status"),
+            crd::condition_column("Reason", READY, "reason"),
+        ]);
+        let schema = serde_saphyr::from_str(schema).expect("the built-in schemas are valid YAML");
+        let versions = [resource.version.clone()];
+        Definition { resource: &resource, versions: &versions, categories: &["marline"], columns, schema }
+            .build()
+    };
+    let source = [
+        json!({"name": "Source", "type": "string", "jsonPath": ".spec.source"}),
+        json!({"name": "Version", "type": "string", "jsonPath": ".spec.version"}),
+    ];
+    [
+        define(templated_secret::resource(), include_str!("../builtin/templatedsecrets.yaml"), Vec::new()),
+        define(provider::resource(), include_str!("../builtin/providers.yaml"), source.into()),
+    ]
+}
+
+/// The definition of `resource`, which is one of [`Catalog::resources`].
+pub fn provider_crd(catalog: &Catalog, resource: &Resource) -> Json {
+    match catalog.types.iter().find(|ty| ty.resource(resource.scope) == resource) {
+        Some(ty) => managed::crd(catalog, ty, resource.scope),
+        None => config::crd(catalog, resource),
+    }
+}

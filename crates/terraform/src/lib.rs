@@ -1,1 +1,86 @@
-//! The driver for Terraform and OpenTofu providers.
+//! The driver for Terraform and OpenTofu providers. Their binaries run unmodified, one process for each
+//! config, and their schemas become kinds. Nothing here knows any particular provider.
+
+mod connection;
+mod environment;
+mod fault;
+mod package;
+mod plan;
+mod state;
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use async_trait::async_trait;
+use marline_api::{
+    catalog::{Catalog, Offer},
+    config::{Settings, Trust},
+    mapping::Mapping,
+    provider,
+    status::{Problem, Reason},
+};
+use marline_managed::{
+    Driver,
+    driver::{Connection, Fault, FaultClass},
+};
+use marline_tfplugin::{Plugin, ProviderSchema};
+
+pub use crate::package::Pin;
+use crate::{connection::Process, environment::environment};
+
+/// One version of one provider.
+pub struct Terraform {
+    /// The kinds that it gives.
+    pub catalog: Arc<Catalog>,
+    /// The package that it came from, if it was downloaded.
+    pub pin: Option<Pin>,
+    binary: PathBuf,
+    schema: Arc<ProviderSchema>,
+}
+
+impl Terraform {
+    /// Finds or downloads the provider, and asks it for the schemas of the types that are wanted. A
+    /// download must match `pinned`, what an earlier one gave.
+    pub async fn load(
+        plugin_dir: &Path,
+        spec: provider::Spec,
+        mapping: Mapping,
+        pinned: Option<&Pin>,
+    ) -> Result<Self, Problem> {
+        let (binary, pin) = package::obtain(plugin_dir, &spec, pinned).await?;
+        let failed = |error| Reason::ReconcileError.because(fault::from(error, FaultClass::Failed).message);
+        let variables = environment(&spec, &mapping, Trust::Administrator);
+        let plugin = Plugin::launch(&binary, &spec.provider_type(), &variables).await.map_err(failed)?;
+        let mut schema = plugin.schema(|name| spec.wants(name)).await.map_err(failed)?;
+        spec.check_resources(&std::mem::take(&mut schema.resource_names))?;
+        let offers = schema.resources.iter().map(|(name, schema)| Offer {
+            name: name.clone(),
+            description: schema.block.description.clone(),
+            fields: marline_schema::fields(&schema.block),
+        });
+        let catalog =
+            Catalog::new(spec, mapping, marline_schema::fields(&schema.provider.block), offers.collect())?;
+        Ok(Self { catalog: Arc::new(catalog), pin, binary, schema: Arc::new(schema) })
+    }
+}
+
+#[async_trait]
+impl Driver for Terraform {
+    async fn connect(&self, settings: &Settings) -> Result<Box<dyn Connection>, Fault> {
+        let Catalog { provider, mapping, .. } = &*self.catalog;
+        let connect = async {
+            let config = self.schema.provider.block.conform(&settings.values.clone().into())?;
+            let variables = environment(provider, mapping, settings.trust);
+            let plugin = Plugin::launch(&self.binary, &provider.provider_type(), &variables).await?;
+            if !self.schema.schema_optional {
+                plugin.schema(|_| false).await?;
+            }
+            plugin.configure(&self.schema.provider, &config).await?;
+            Ok(plugin)
+        };
+        let plugin = connect.await.map_err(|error| fault::from(error, FaultClass::Failed))?;
+        Ok(Box::new(Process { plugin, schema: self.schema.clone() }))
+    }
+}

@@ -14,6 +14,10 @@ pub fn public(fields: &[Field], attributes: &Json) -> JsonMap {
 fn public_value(ty: &Type, value: &Json) -> Option<Json> {
     match (ty, value) {
         (_, Json::Null) => None,
+        // A driver gives a number as text when JSON's numbers cannot hold it exactly.
+        (Type::Number, Json::String(number)) => {
+            Some(serde_json::Number::from_f64(number.parse().ok()?)?.into())
+        }
         (Type::Object(_), Json::Array(items)) => public_value(ty, items.first()?),
         (Type::Object(fields), value) => Some(public(fields, value).into()),
         (Type::List(ty) | Type::Set(ty), Json::Array(items)) => {
@@ -75,12 +79,21 @@ fn children(value: &Json) -> impl Iterator<Item = (String, &Json)> {
     items.chain(value.as_object().into_iter().flatten().map(|(key, item)| (key.clone(), item)))
 }
 
-/// Completes `target` with each part of `shape` that it lacks, taking the value from the same place in
+/// The object `target`, completed with each part of `shape` that it lacks, taking the value from the same place in
 /// `from`. Maps are completed by key and lists by index.
-pub fn fill(target: &mut Json, shape: &Json, from: &Json) {
+pub fn filled(mut target: Json, shape: &Json, from: &Json) -> JsonMap {
+    fill(&mut target, shape, from);
+    target.as_object_mut().map(std::mem::take).unwrap_or_default()
+}
+
+fn fill(target: &mut Json, shape: &Json, from: &Json) {
     match shape {
+        // A single block may stand in a list of one, here or in `from`.
+        Json::Object(_) if target.is_array() => match target.get_mut(0) {
+            Some(block) => fill(block, shape, from),
+            None => *target = filled(Json::Null, shape, from).into(),
+        },
         Json::Object(entries) if target.is_null() || target.is_object() => {
-            // A single block may stand in a list of one.
             let from = from.get(0).unwrap_or(from);
             for (key, shape) in entries {
                 let mut entry = target.get(key).cloned().unwrap_or_default();

@@ -1,0 +1,147 @@
+//! ProviderConfigs and ClusterProviderConfigs: their settings, their connections and their protection.
+
+mod controller;
+mod links;
+mod usages;
+
+use std::{collections::HashSet, sync::Arc};
+
+use futures::future::join_all;
+use marline_api::{
+    catalog::Catalog,
+    config::{Ambient, IN_USE, Settings, Spec},
+    inputs::Unresolved,
+    status::Reason,
+};
+use marline_refs::{ALLOW_NAMESPACES, Id, Kind};
+use marline_runtime::{Failure, Object, Objects, Runtime, Tasks};
+use tokio::sync::RwLock;
+
+pub use self::{
+    controller::{ConfigController, release_configs},
+    links::Link,
+};
+use self::{links::Links, usages::Usages};
+use crate::{Driver, state::State};
+
+const FIELD: &str = "spec.providerConfigRef";
+
+/// The configs of one Provider.
+pub struct Configs {
+    runtime: Arc<Runtime>,
+    catalog: Arc<Catalog>,
+    kinds: [Arc<Objects<Spec>>; 3],
+    usages: Usages,
+    pub links: Links,
+    /// Held to let a config go, so that no resource starts to rely on it between the count and the release.
+    releasing: RwLock<()>,
+}
+
+impl Configs {
+    pub fn watch(
+        runtime: &Arc<Runtime>,
+        catalog: &Arc<Catalog>,
+        driver: Arc<dyn Driver>,
+        served: HashSet<Kind>,
+        tasks: &Tasks,
+    ) -> Self {
+        let kinds = catalog.configs.clone().map(|resource| {
+            let (catalog, home) = (catalog.clone(), runtime.clone());
+            Objects::reconciled(runtime, resource, tasks, move |id, spec: &Spec, _| {
+                let mut edges = spec.edges(id, &catalog);
+                edges.push(State::of(&home, id).edge());
+                edges
+            })
+        });
+        Self {
+            runtime: runtime.clone(),
+            catalog: catalog.clone(),
+            kinds,
+            usages: Usages::watch(runtime, catalog, served, tasks),
+            links: Links::new(driver, catalog.clone()),
+            releasing: RwLock::default(),
+        }
+    }
+
+    pub fn kinds(&self) -> &[Arc<Objects<Spec>>] {
+        &self.kinds
+    }
+
+    pub async fn known(&self) {
+        join_all(self.kinds.iter().map(|objects| objects.known())).await;
+        self.usages.known().await;
+    }
+
+    pub fn close(&self) {
+        self.kinds.iter().for_each(|objects| objects.retire());
+        self.usages.close();
+        self.links.clear();
+    }
+
+    /// The settings that `user` gets from the config `id`.
+    pub async fn settings(&self, user: &Id, id: &Id) -> Result<Settings, Failure> {
+        let (objects, config) = self.find(id)?;
+        if !self.permits(user, &config) {
+            return Err(Unresolved::NotGranted.problem(id, "").at(FIELD).into());
+        }
+        self.resolve(objects, &config)
+            .await
+            .map_err(|failure| failure.map(|problem| problem.within(id).at(FIELD)))
+    }
+
+    /// As [`Self::settings`], but if the credentials are gone, as when a namespace is deleted, the last
+    /// ones that worked.
+    pub async fn settings_for_deletion(&self, user: &Id, id: &Id) -> Result<Settings, Failure> {
+        match self.settings(user, id).await {
+            Err(Failure::Blocked(lost))
+                if matches!(lost.reason, Reason::SourceNotFound | Reason::KeyNotFound) =>
+            {
+                State::of(&self.runtime, id).load().await?.ok_or(lost.into())
+            }
+            settings => settings,
+        }
+    }
+
+    /// Makes sure that the config `id` cannot go, and keeps `link`'s settings for deletions. Call it when
+    /// they have worked, and before anything exists outside that only they can delete.
+    pub async fn rely_on(&self, id: &Id, link: &Link) -> Result<(), Failure> {
+        let _relying = self.releasing.read().await;
+        let mut is_kept = link.is_kept.lock().await;
+        let (objects, config) = self.find(id)?;
+        if config.meta.is_deleting() && !config.meta.has_finalizer(IN_USE) {
+            return Err(Reason::SourceNotFound
+                .because(format_args!("{id} is being deleted"))
+                .at(FIELD)
+                .into());
+        }
+        objects.edit(&config, |meta| meta.set_finalizer(IN_USE, true)).await?;
+        if !*is_kept && !link.retired.is_cancelled() {
+            State::of(&self.runtime, id).save(&link.settings, &[]).await?;
+            *is_kept = true;
+        }
+        Ok(())
+    }
+
+    async fn resolve(&self, objects: &Objects<Spec>, config: &Object<Spec>) -> Result<Settings, Failure> {
+        let spec = config.spec.as_ref().map_err(Clone::clone)?;
+        let inputs = objects.inputs(config).await?;
+        let ambient = |place: Ambient| match place {
+            Ambient::Variable(name) => {
+                std::env::var(name).map_err(|_| format!("the operator has no variable {name}"))
+            }
+            Ambient::File(path) => {
+                std::fs::read_to_string(path).map_err(|error| format!("cannot read {path}: {error}"))
+            }
+        };
+        Ok(spec.settings(&config.id, &self.catalog, &inputs, ambient)?)
+    }
+
+    fn permits(&self, user: &Id, config: &Object<Spec>) -> bool {
+        self.runtime.permits(user, &config.id, config.meta.annotation(ALLOW_NAMESPACES))
+    }
+
+    fn find(&self, id: &Id) -> Result<(&Objects<Spec>, Arc<Object<Spec>>), Failure> {
+        let found = self.kinds.iter().find_map(|objects| Some((&**objects, objects.get(id)?)));
+        Ok(found.ok_or_else(|| Unresolved::NoSource.problem(id, "").at(FIELD))?)
+    }
+}

@@ -1,0 +1,152 @@
+//! Counts a config's users, and holds its deletion until the last has gone.
+
+use std::{sync::Arc, time::Duration};
+
+use http::Method;
+use marline_api::{
+    catalog::Catalog,
+    config::{IN_USE, Spec},
+    managed::{self, FINALIZER},
+    meta::Partial,
+    status::{READY, Reason},
+};
+use marline_refs::{ALLOW_NAMESPACES, Access, Id};
+use marline_runtime::{Controller, Failure, Limits, Object, Objects, Runtime, View, crds};
+use serde_json::json;
+use tokio::time::sleep;
+
+use crate::{Family, state::State};
+
+/// Crossplane's own finalizer, which nobody else removes once Marline has adopted the kind.
+const CROSSPLANE_IN_USE: &str = "in-use.crossplane.io";
+/// Users tend to come in bursts, and one write of the count serves them all.
+const GATHERING: Duration = Duration::from_millis(100);
+
+pub struct ConfigController {
+    pub family: Arc<Family>,
+    pub objects: Arc<Objects<Spec>>,
+}
+
+impl Controller for ConfigController {
+    type Spec = Spec;
+
+    const LIMITS: Limits = Limits { lane: 16, total: 32 };
+
+    fn objects(&self) -> &Objects<Spec> {
+        &self.objects
+    }
+
+    async fn reconcile(&self, config: &Object<Spec>) -> Result<Option<Duration>, Failure> {
+        let configs = &self.family.configs;
+        let settings = configs.resolve(&self.objects, config).await;
+        configs.links.review(&config.id, settings.as_ref().ok());
+        if config.meta.is_deleting() {
+            if self.users(config) == 0 {
+                return self.release(config).await.map(|()| None);
+            }
+        } else {
+            self.objects.edit(config, |meta| meta.set_finalizer(IN_USE, true)).await?;
+            sleep(GATHERING).await;
+        }
+        let users = self.users(config);
+        if users == 0 {
+            configs.links.remove(&config.id);
+        } else {
+            configs.links.review(&config.id, None);
+        }
+        if self.is_ours() {
+            let outcome = settings.map(|_| (Reason::Available, String::new()));
+            let conclusion = self.objects.conclude(config, READY, outcome, |status| {
+                status.set("users", users);
+                if config.meta.is_deleting() {
+                    status.set_condition(
+                        "Terminating",
+                        true,
+                        Reason::InUse,
+                        "deletion waits for the resources that use it",
+                    );
+                }
+            });
+            conclusion.await?;
+        }
+        // Only to notice an idle connection.
+        Ok((users > 0).then_some(Duration::from_mins(5)))
+    }
+
+    async fn forget(&self, id: &Id) {
+        self.family.configs.links.remove(id);
+    }
+}
+
+impl ConfigController {
+    /// Whether Marline serves this kind, rather than only reading another controller's configs.
+    fn is_ours(&self) -> bool {
+        self.family.runtime.crd(&self.objects.resource.crd()).is_some_and(|crd| crds::is_ours(&crd))
+    }
+
+    fn users(&self, config: &Object<Spec>) -> usize {
+        let users = self.family.runtime.consumers(Access::Uses, &config.id);
+        if config.meta.annotation(ALLOW_NAMESPACES).is_none() {
+            return users.len();
+        }
+        users.iter().filter(|id| self.family.get(id).is_none_or(|user| self.counts(config, &user))).count()
+    }
+
+    /// A resource that was never let in cannot pin a config.
+    fn counts(&self, config: &Object<Spec>, user: &Object<managed::Spec>) -> bool {
+        user.meta.has_finalizer(FINALIZER) || self.family.configs.permits(&user.id, config)
+    }
+
+    async fn release(&self, config: &Object<Spec>) -> Result<(), Failure> {
+        let _releasing = self.family.configs.releasing.write().await;
+        if self.is_used(config).await? {
+            return Err(Failure::Stale);
+        }
+        State::of(&self.family.runtime, &config.id).delete().await?;
+        let is_ours = self.is_ours();
+        let released = |name: &String| name == IN_USE || (is_ours && name == CROSSPLANE_IN_USE);
+        self.objects.edit(config, |meta| meta.finalizers.retain(|name| !released(name))).await
+    }
+
+    /// Asks the API server, since the cache may not have seen a user yet.
+    async fn is_used(&self, config: &Object<Spec>) -> Result<bool, Failure> {
+        let Family { catalog, runtime, served, configs, .. } = &*self.family;
+        for resource in served.iter().map(|(_, objects)| &objects.resource) {
+            if catalog.configs_for(resource.scope).iter().all(|kind| kind.kind != config.id.kind) {
+                continue;
+            }
+            let is_user = |json: &[u8]| {
+                Object::<managed::Spec>::parse(resource, json).is_some_and(|user| {
+                    user.spec.as_ref().is_ok_and(|spec| spec.config(&user.id, catalog) == config.id)
+                        && self.counts(config, &user)
+                })
+            };
+            if runtime.client.any(&resource.collection(&config.id.namespace), View::Whole, is_user).await? {
+                return Ok(true);
+            }
+        }
+        configs.usages.exist_for(&config.id).await
+    }
+}
+
+/// Lets go of all the configs of a Provider that is being removed.
+pub async fn release_configs(runtime: &Arc<Runtime>, catalog: &Catalog) -> Result<(), Failure> {
+    for resource in &catalog.configs {
+        let mut held = Vec::new();
+        let note = |json: &[u8]| {
+            let config = serde_json::from_slice::<Partial>(json).ok();
+            held.extend(config.map(|config| config.metadata).filter(|meta| meta.has_finalizer(IN_USE)));
+            false
+        };
+        runtime.client.any(&resource.collection(""), View::Metadata, note).await?;
+        for mut meta in held {
+            let id = resource.kind.id(&meta.namespace, &meta.name);
+            State::of(runtime, &id).delete().await?;
+            meta.set_finalizer(IN_USE, false);
+            let metadata =
+                json!({"resourceVersion": meta.resource_version.to_string(), "finalizers": meta.finalizers});
+            runtime.client.write(Method::PATCH, &resource.path(&id), &json!({"metadata": metadata})).await?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,125 @@
+//! One warm connection for each config, opened when needed and replaced when its settings change.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use marline_api::{catalog::Catalog, config::Settings, form, status::Reason};
+use marline_refs::Id;
+use marline_runtime::Failure;
+use parking_lot::Mutex;
+use tokio::{
+    sync::OnceCell,
+    time::{Instant, timeout},
+};
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    Driver,
+    driver::{Connection, Fault, FaultClass},
+    redact::redact,
+};
+
+/// Longer than the default poll interval, so that a config in ordinary use stays warm.
+const IDLE_LIMIT: Duration = Duration::from_mins(15);
+/// How long a failure to connect stands for all of a config's users.
+const FAILURE_LIFE: Duration = Duration::from_secs(2);
+const READ_DEADLINE: Duration = Duration::from_mins(5);
+
+pub struct Links {
+    driver: Arc<dyn Driver>,
+    catalog: Arc<Catalog>,
+    links: Mutex<HashMap<Id, (Arc<Link>, Instant)>>,
+}
+
+/// A connection, and the settings it was opened with.
+pub struct Link {
+    pub settings: Settings,
+    /// Cancelled when the config has other settings.
+    pub retired: CancellationToken,
+    /// Whether the settings are stored for deletions.
+    pub is_kept: tokio::sync::Mutex<bool>,
+    connection: OnceCell<Result<Box<dyn Connection>, (Fault, Instant)>>,
+}
+
+impl Links {
+    pub fn new(driver: Arc<dyn Driver>, catalog: Arc<Catalog>) -> Self {
+        Self { driver, catalog, links: Mutex::default() }
+    }
+
+    /// The link of `config` with those `settings`. It may not be connected yet.
+    pub fn get(&self, config: &Id, settings: Settings) -> Arc<Link> {
+        self.review(config, Some(&settings));
+        let mut links = self.links.lock();
+        let (link, used) = links.entry(config.clone()).or_insert_with(|| {
+            let link = Link {
+                settings,
+                retired: CancellationToken::new(),
+                is_kept: false.into(),
+                connection: OnceCell::new(),
+            };
+            (Arc::new(link), Instant::now())
+        });
+        *used = Instant::now();
+        link.clone()
+    }
+
+    /// The connection of `link`, opened if this is its first use.
+    pub async fn connect<'a>(&self, config: &Id, link: &'a Link) -> Result<&'a dyn Connection, Failure> {
+        let connect = async || {
+            link.read(self.driver.connect(&link.settings)).await.map_err(|fault| (fault, Instant::now()))
+        };
+        match link.connection.get_or_init(connect).await {
+            Ok(connection) => Ok(&**connection),
+            Err(_) if link.retired.is_cancelled() => Err(Failure::Stale),
+            Err((fault, _)) => {
+                let fields = &self.catalog.settings;
+                let message = redact(&fault.message, &link.settings.secrets(fields));
+                let setting = Some(form::spell("", fields, &fault.path)).filter(|path| !path.is_empty());
+                let setting = setting.map(|path| format!("the setting {}: ", &path[1..])).unwrap_or_default();
+                let problem = Reason::ReconcileError
+                    .because(format_args!("connect failed: {config}: {setting}{message}"));
+                Err(Failure::Transient(problem.during("CannotConnectToProvider")))
+            }
+        }
+    }
+
+    /// Drops the link of `config` if it is dead, idle, or has other settings than the `current` ones.
+    pub fn review(&self, config: &Id, current: Option<&Settings>) {
+        let mut links = self.links.lock();
+        let Some((link, used)) = links.get(config) else { return };
+        let is_outdated = current.is_some_and(|settings| *settings != link.settings);
+        let is_dead = match link.connection.get() {
+            Some(Ok(connection)) => !connection.is_alive(),
+            Some(Err((_, failed))) => failed.elapsed() > FAILURE_LIFE,
+            None => false,
+        };
+        if is_outdated {
+            link.retired.cancel();
+        }
+        // Whoever still holds the link can finish with it.
+        if is_outdated || is_dead || (current.is_none() && used.elapsed() > IDLE_LIMIT) {
+            links.remove(config);
+        }
+    }
+
+    pub fn remove(&self, config: &Id) {
+        self.links.lock().remove(config);
+    }
+
+    pub fn clear(&self) {
+        self.links.lock().clear();
+    }
+}
+
+impl Link {
+    /// Runs a call that changes nothing. It is given up once the config has other settings, so that
+    /// mending a wrong address takes effect without waiting for a time-out.
+    pub async fn read<T>(&self, call: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
+        match self.retired.run_until_cancelled(timeout(READ_DEADLINE, call)).await {
+            Some(Ok(result)) => result,
+            Some(Err(_)) => {
+                Err(FaultClass::Failed.because(format_args!("no answer within {READ_DEADLINE:?}")))
+            }
+            None => Err(FaultClass::Failed.because("the config has changed")),
+        }
+    }
+}

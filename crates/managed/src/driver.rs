@@ -1,0 +1,107 @@
+//! What the reconciler asks of an outside system. Drivers know nothing of Kubernetes.
+
+use std::collections::BTreeSet;
+
+use async_trait::async_trait;
+use futures::future::BoxFuture;
+use marline_api::{Json, JsonMap, config::Settings};
+use serde::{Deserialize, Serialize};
+
+/// A way to reach one sort of outside system.
+#[async_trait]
+pub trait Driver: Send + Sync {
+    /// Opens a connection. It closes when dropped.
+    async fn connect(&self, settings: &Settings) -> Result<Box<dyn Connection>, Fault>;
+}
+
+/// A connection for one config. Calls may run concurrently. `type_name` is that of a served type.
+#[async_trait]
+pub trait Connection: Send + Sync {
+    /// Whether it can still be used.
+    fn is_alive(&self) -> bool;
+
+    /// A resource seen before, as it is now; `None` if it is gone. Safe to cancel.
+    async fn read(&self, type_name: &str, known: &Observed) -> Result<Option<Observed>, Fault>;
+
+    /// The resource with that import id, if there is one. Safe to cancel.
+    async fn import(&self, type_name: &str, id: &str) -> Result<Option<Observed>, Fault>;
+
+    /// Works out how to get from `current`, just read, to `desired`. Changes nothing; safe to cancel.
+    async fn plan<'a>(
+        &'a self,
+        type_name: &'a str,
+        current: Option<&Observed>,
+        desired: Desired<'_>,
+    ) -> Result<Plan<'a>, Fault>;
+
+    /// Deletes `current`, just read.
+    async fn delete(&self, type_name: &str, current: &Observed) -> Result<(), Fault>;
+}
+
+/// A resource as a driver saw it. It holds secrets, so it has no `Debug`.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Observed {
+    /// Its attributes.
+    pub attributes: JsonMap,
+    /// Whatever else the driver needs to find it again.
+    pub notes: Json,
+}
+
+/// What a resource should be like.
+#[derive(Clone, Copy)]
+pub struct Desired<'a> {
+    /// Its arguments.
+    pub arguments: &'a JsonMap,
+    /// The arguments that may change. One that is not among `arguments` returns to its default; any
+    /// other keeps its outside value.
+    pub enforce: &'a BTreeSet<String>,
+    /// Secret arguments to send even if they look right, since a read cannot tell.
+    pub resend: &'a BTreeSet<String>,
+}
+
+/// A change, not yet made.
+pub struct Plan<'a> {
+    /// The arguments that would change; none if there is nothing to do.
+    pub changes: Vec<String>,
+    /// The paths of those that cannot change in place.
+    pub replaces: Vec<Vec<String>>,
+    /// Makes the change when awaited. Once started it must run to its end.
+    pub apply: BoxFuture<'a, Applied>,
+}
+
+/// How a change ended.
+pub struct Applied {
+    /// The resource afterwards. With a fault, it is only evidence that something exists.
+    pub observed: Option<Observed>,
+    /// Why it failed.
+    pub fault: Option<Fault>,
+}
+
+/// A failure in the outside system's own words, which **may quote secrets**.
+#[derive(Clone)]
+pub struct Fault {
+    /// What sort of failure it is.
+    pub class: FaultClass,
+    /// The path of the argument at fault, if one is.
+    pub path: Vec<String>,
+    /// What happened.
+    pub message: String,
+}
+
+/// What a [`Fault`] says about trying again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FaultClass {
+    /// The arguments are wrong; trying again cannot help.
+    Invalid,
+    /// The call failed.
+    Failed,
+    /// No answer came, and the call may have taken effect.
+    Lost,
+}
+
+impl FaultClass {
+    /// A fault of this class that blames no argument.
+    pub fn because(self, message: impl ToString) -> Fault {
+        Fault { class: self, path: Vec::new(), message: message.to_string() }
+    }
+}

@@ -1,0 +1,155 @@
+//! What is remembered about a managed resource, and what follows from it. No I/O.
+
+use std::collections::BTreeSet;
+
+use marline_api::{Json, JsonMap, catalog::ManagedType};
+use serde::{Deserialize, Serialize};
+
+use crate::driver::Observed;
+
+/// The content of a resource's state Secret.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Record {
+    /// The UID of the object, and the outside system, that the rest was learnt for.
+    pub uid: String,
+    pub endpoint: String,
+    /// The import id that is this object's. It is stored before a create, so that one which was cut
+    /// short is recognised and not made twice.
+    pub id: Option<String>,
+    /// What no other object may own.
+    pub claims: Vec<String>,
+    /// The arguments that the outside last confirmed. A read cannot see a password, so only this shows
+    /// a change made while the operator was down.
+    pub arguments: JsonMap,
+    /// Arguments that were sent since, and may or may not have arrived.
+    pub pending: JsonMap,
+    /// The resource as last read, or as a change that succeeded left it.
+    pub observed: Option<Observed>,
+}
+
+/// What a change to some arguments amounts to.
+pub struct Change {
+    /// The arguments that may change outside.
+    pub enforce: BTreeSet<String>,
+    /// The secret arguments whose outside value is in doubt.
+    pub resend: BTreeSet<String>,
+    /// Whether only secret values differ. Such a change touches nothing else, not even drift.
+    pub is_rotation: bool,
+}
+
+impl Record {
+    /// Takes the record over for the object `uid` working on `endpoint`. If either is new, this is a
+    /// restore or a move, and the logins there may be older or newer than the ones recorded.
+    pub fn bind(&mut self, ty: &ManagedType, uid: &str, endpoint: &str) {
+        if (self.uid.as_str(), self.endpoint.as_str()) != (uid, endpoint) {
+            let logins = self.arguments.iter().filter(|(name, _)| ty.mapping.login.contains(name));
+            self.pending.extend(logins.map(|(name, value)| (name.clone(), value.clone())));
+            (self.uid, self.endpoint) = (uid.to_owned(), endpoint.to_owned());
+        }
+    }
+
+    /// What it takes to get to `arguments`.
+    pub fn change_to(&self, ty: &ManagedType, arguments: &JsonMap) -> Change {
+        let ever_set: BTreeSet<String> = [arguments, &self.arguments, &self.pending]
+            .into_iter()
+            .flat_map(JsonMap::keys)
+            .cloned()
+            .collect();
+        let differing = ever_set.iter().filter(|name| self.differs(name, arguments));
+        let is_secret =
+            |name: &String| ty.fields.iter().any(|field| field.argument == *name && field.has_secret());
+        let (resend, public): (BTreeSet<_>, _) = differing.cloned().partition(is_secret);
+        let is_rotation = public.is_empty() && !resend.is_empty() && !self.arguments.is_empty();
+        Change { enforce: if is_rotation { resend.clone() } else { ever_set }, resend, is_rotation }
+    }
+
+    /// Notes that `arguments` are about to be sent.
+    pub fn begin(&mut self, arguments: &JsonMap) {
+        let sent = arguments.iter().filter(|(name, _)| self.differs(name, arguments));
+        let sent: Vec<(String, Json)> = sent.map(|(name, value)| (name.clone(), value.clone())).collect();
+        self.pending.extend(sent);
+    }
+
+    /// Notes that the outside has `arguments`.
+    pub fn confirm(&mut self, arguments: &JsonMap, observed: Observed) {
+        (self.arguments, self.pending, self.observed) = (arguments.clone(), JsonMap::new(), Some(observed));
+    }
+
+    /// Notes that the resource described so far is gone, or is no longer the one meant.
+    pub fn clear(&mut self) {
+        *self = Self { uid: self.uid.clone(), endpoint: self.endpoint.clone(), ..Self::default() };
+    }
+
+    fn differs(&self, name: &str, arguments: &JsonMap) -> bool {
+        self.pending.contains_key(name) || arguments.get(name) != self.arguments.get(name)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use marline_api::{
+        catalog::{Catalog, Offer},
+        form::{Field, Secrecy, Type},
+        mapping::Mapping,
+        provider,
+    };
+    use serde_json::json;
+
+    use super::*;
+
+    fn role() -> Arc<ManagedType> {
+        let password = Field { secrecy: Secrecy::Secret, ..Field::new("password", Type::String) };
+        let offer = Offer { name: "role".into(), description: String::new(), fields: vec![password] };
+        let mapping = Mapping::parse("resources: {role: {login: [password]}}").unwrap();
+        Catalog::new(provider::Spec::default(), mapping, Vec::new(), vec![offer]).unwrap().types[0].clone()
+    }
+
+    fn object(json: Json) -> JsonMap {
+        JsonMap::deserialize(json).unwrap()
+    }
+
+    fn change(record: &Record, arguments: Json) -> Json {
+        let Change { enforce, resend, .. } = record.change_to(&role(), &object(arguments));
+        json!([enforce, resend])
+    }
+
+    fn stored() -> Record {
+        serde_json::from_str(include_str!("../samples/record-v1.json")).unwrap()
+    }
+
+    #[test]
+    fn a_record_of_the_first_format_opens_whole() {
+        let mut sample: Json = serde_json::from_str(include_str!("../samples/record-v1.json")).unwrap();
+        sample.as_object_mut().unwrap().retain(|key, _| key != "version" && key != "object");
+        assert_eq!(json!(stored()), sample);
+    }
+
+    #[test]
+    fn a_rotation_enforces_only_the_secret_and_a_removed_argument_is_reset() {
+        assert_eq!(
+            change(&stored(), json!({"name": "app", "login": true, "password": "new"})),
+            json!([["password"], ["password"]])
+        );
+        assert_eq!(
+            change(&stored(), json!({"name": "app", "password": "old"})),
+            json!([["login", "name", "password"], []])
+        );
+    }
+
+    #[test]
+    fn going_back_to_the_confirmed_value_is_sent_too_if_another_may_have_arrived() {
+        let mut record = stored();
+        record.begin(&object(json!({"name": "app", "login": true, "password": "new"})));
+        assert_eq!(change(&record, record.arguments.clone().into()), json!([["password"], ["password"]]));
+    }
+
+    #[test]
+    fn a_restored_object_sends_its_login_again() {
+        let mut record = stored();
+        record.bind(&role(), "another uid", &record.endpoint.clone());
+        assert_eq!(change(&record, record.arguments.clone().into()), json!([["password"], ["password"]]));
+    }
+}

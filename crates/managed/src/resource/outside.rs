@@ -1,0 +1,131 @@
+//! Calls to the driver. Every fault passes through here, and leaves without its secrets.
+
+use std::time::Duration;
+
+use marline_api::{Json, JsonMap, catalog::ManagedType, form, managed::FOR_PROVIDER, status::Reason};
+use marline_refs::Id;
+use marline_runtime::Failure;
+use tokio::time::timeout;
+
+use super::Pass;
+use crate::{
+    Family,
+    config::Link,
+    driver::{Applied, Connection, Desired, Fault, FaultClass, Observed, Plan},
+    redact::redact,
+};
+
+/// Giving up on a change does not undo it, so this is beyond what any provider allows itself.
+const CHANGE_DEADLINE: Duration = Duration::from_hours(3);
+
+/// The outside system, as one pass sees it.
+pub struct Outside<'a> {
+    pub config: &'a Id,
+    pub link: &'a Link,
+    connection: &'a dyn Connection,
+    family: &'a Family,
+    ty: &'a ManagedType,
+    /// All the arguments and attributes that have been in play.
+    values: Vec<Json>,
+}
+
+/// What was being done, as Crossplane's messages and events name it.
+#[derive(Clone, Copy, Debug)]
+pub enum Step {
+    Observe,
+    Create,
+    Update,
+    Delete,
+}
+
+impl<'a> Pass<'a> {
+    /// Connects. `arguments` are those that the pass may send.
+    pub(super) async fn outside<'b>(
+        &self,
+        config: &'b Id,
+        link: &'b Link,
+        arguments: &JsonMap,
+    ) -> Result<Outside<'b>, Failure>
+    where
+        'a: 'b,
+    {
+        let connection = self.family.configs.links.connect(config, link).await?;
+        let record = &self.memory.record;
+        let values = [arguments, &record.arguments, &record.pending]
+            .into_iter()
+            .chain(record.observed.iter().map(|known| &known.attributes));
+        let values = values.map(|values| values.clone().into()).collect();
+        Ok(Outside { config, link, connection, family: self.family, ty: self.ty, values })
+    }
+}
+
+impl<'a> Outside<'a> {
+    pub fn settings(&self) -> &'a JsonMap {
+        &self.link.settings.values
+    }
+
+    pub async fn read(&mut self, known: &Observed) -> Result<Option<Observed>, Failure> {
+        let read = self.link.read(self.connection.read(&self.ty.name, known)).await;
+        self.observed(read)
+    }
+
+    pub async fn import(&mut self, id: &str) -> Result<Option<Observed>, Failure> {
+        let imported = self.link.read(self.connection.import(&self.ty.name, id)).await;
+        self.observed(imported)
+    }
+
+    pub async fn plan(&self, current: Option<&Observed>, desired: Desired<'_>) -> Result<Plan<'a>, Failure> {
+        let plan = self.link.read(self.connection.plan(&self.ty.name, current, desired)).await;
+        plan.map_err(|fault| {
+            self.failure(if current.is_some() { Step::Update } else { Step::Create }, &fault)
+        })
+    }
+
+    pub async fn apply(&mut self, plan: Plan<'_>) -> Applied {
+        self.family.runtime.client.leading().await;
+        let applied = timeout(CHANGE_DEADLINE, plan.apply).await;
+        let applied = applied.unwrap_or_else(|_| Applied { observed: None, fault: Some(overdue()) });
+        self.values.extend(applied.observed.iter().map(|observed| observed.attributes.clone().into()));
+        applied
+    }
+
+    pub async fn delete(&self, current: &Observed) -> Result<(), Failure> {
+        self.family.runtime.client.leading().await;
+        let deleted = timeout(CHANGE_DEADLINE, self.connection.delete(&self.ty.name, current)).await;
+        deleted.unwrap_or_else(|_| Err(overdue())).map_err(|fault| self.failure(Step::Delete, &fault))
+    }
+
+    pub fn failure(&self, step: Step, fault: &Fault) -> Failure {
+        if self.link.retired.is_cancelled() {
+            return Failure::Stale;
+        }
+        let mut secrets = self.link.settings.secrets(&self.family.catalog.settings);
+        secrets.extend(self.values.iter().flat_map(|values| form::secrets(&self.ty.fields, values)));
+        let (verb, event) = match step {
+            Step::Observe => ("observe", "CannotObserveExternalResource"),
+            Step::Create => ("create", "CannotCreateExternalResource"),
+            Step::Update => ("update", "CannotUpdateExternalResource"),
+            Step::Delete => ("delete", "CannotDeleteExternalResource"),
+        };
+        let field = Some(form::spell(FOR_PROVIDER, &self.ty.fields, &fault.path))
+            .filter(|field| field != FOR_PROVIDER);
+        let field = field.map(|field| field + ": ").unwrap_or_default();
+        let cause = format!("{verb} failed: {field}{}", redact(&fault.message, &secrets));
+        match fault.class {
+            FaultClass::Invalid => Failure::Blocked(Reason::InvalidInput.because(cause).during(event)),
+            FaultClass::Failed | FaultClass::Lost => {
+                Failure::Transient(Reason::ReconcileError.because(cause).during(event))
+            }
+        }
+    }
+
+    fn observed(&mut self, result: Result<Option<Observed>, Fault>) -> Result<Option<Observed>, Failure> {
+        let observed = result.map_err(|fault| self.failure(Step::Observe, &fault))?;
+        self.values.extend(observed.iter().map(|observed| observed.attributes.clone().into()));
+        Ok(observed)
+    }
+}
+
+fn overdue() -> Fault {
+    FaultClass::Lost.because(format_args!("no answer within {CHANGE_DEADLINE:?}"))
+}

@@ -1,0 +1,161 @@
+//! Finds the outside thing that a resource means, and decides whether it may have it.
+
+use marline_api::{
+    JsonMap,
+    form::Field,
+    managed::EXTERNAL_NAME,
+    status::{Problem, Reason},
+};
+use marline_refs::{Access, Id};
+use marline_runtime::Failure;
+
+use super::{Pass, outside::Outside, wanted::Wanted};
+use crate::{driver::Observed, state::digest};
+
+/// What there is outside.
+pub enum Found {
+    /// The resource that the record describes.
+    Known(Observed),
+    /// One that the object may take over.
+    Adoptable(Observed),
+    Nothing,
+}
+
+impl Pass<'_> {
+    pub(super) async fn find(
+        &mut self,
+        outside: &mut Outside<'_>,
+        wanted: &Wanted,
+    ) -> Result<Found, Failure> {
+        let known = self.memory.record.observed.as_ref().filter(|known| !self.is_redirected(wanted, known));
+        if let Some(known) = known
+            && let Some(current) = outside.read(known).await?
+        {
+            self.claim(outside, &current.attributes)?;
+            return Ok(Found::Known(current));
+        }
+        // An id that the provider assigned names nothing once its resource is gone.
+        let former = known.and_then(|known| self.ty.external_name(&known.attributes, outside.settings()));
+        let id = self
+            .import_id(outside, wanted.identity())
+            .filter(|id| self.ty.mapping.id.is_some() || Some(id) != former.as_ref());
+        let Some(id) = id else { return Ok(Found::Nothing) };
+        let Some(current) = outside.import(&id).await? else { return Ok(Found::Nothing) };
+        self.check_unclaimed(outside, &current.attributes)?;
+        if self.object.id.is_namespaced()
+            && !self.is_named(wanted)
+            && self.memory.record.id.as_ref() != Some(&id)
+        {
+            let cause = format!(
+                "it already exists outside; to take it over, give its name in the annotation {EXTERNAL_NAME}"
+            );
+            return Err(Reason::Conflict.because(cause).into());
+        }
+        self.claim(outside, &current.attributes)?;
+        Ok(Found::Adoptable(current))
+    }
+
+    /// The id by which the resource with these arguments can be looked up.
+    pub(super) fn import_id(&self, outside: &Outside, arguments: &JsonMap) -> Option<String> {
+        match &self.ty.mapping.id {
+            Some(id) => id.render(arguments, outside.settings()),
+            // Importing a generated value would make the id the value.
+            None if self.ty.mapping.repeatable => None,
+            None => {
+                self.object.meta.annotation(EXTERNAL_NAME).filter(|name| !name.is_empty()).map(str::to_owned)
+            }
+        }
+    }
+
+    /// What only one object may own, for the resource with these arguments or attributes.
+    pub(super) fn claim_of(&self, outside: &Outside, values: &JsonMap) -> Option<String> {
+        let mapping = &self.ty.mapping;
+        let name = match mapping.claim.as_ref().or(mapping.id.as_ref()) {
+            Some(claim) => claim.render(values, outside.settings())?,
+            None => values.get("id").filter(|_| !mapping.repeatable)?.as_str()?.to_owned(),
+        };
+        Some(digest(&[&self.ty.name, &self.memory.record.endpoint, &name]))
+    }
+
+    /// Makes the resource with these arguments or attributes this object's, unless it only observes.
+    pub(super) fn claim(&mut self, outside: &Outside, values: &JsonMap) -> Result<(), Problem> {
+        let Some(claim) = self.claim_of(outside, values).filter(|_| self.policies.is_owner()) else {
+            return self.check_unclaimed(outside, values);
+        };
+        let family = self.family;
+        match family.claims.take(&claim, &self.object.id, |id| family.is_served(id)) {
+            // Without a mapping nothing says that ids are unique, so only a takeover is refused.
+            Err(_) if self.ty.mapping.id.is_none() && self.ty.mapping.claim.is_none() => Ok(()),
+            Err(holder) => Err(self.conflict(holder)),
+            Ok(()) => {
+                for claims in [&mut self.memory.claims, &mut self.memory.record.claims] {
+                    claims.extend((!claims.contains(&claim)).then(|| claim.clone()));
+                }
+                Ok(())
+            }
+        }
+    }
+
+    /// Gives up every claim but that on the resource with these attributes.
+    pub(super) fn keep_only_claim(&mut self, outside: &Outside, attributes: &JsonMap) -> Result<(), Problem> {
+        let kept = self.claim_of(outside, attributes);
+        if kept.is_some() || !self.policies.is_owner() {
+            let is_kept = |claim: &String| self.policies.is_owner() && Some(claim) == kept.as_ref();
+            self.memory.record.claims.retain(is_kept);
+            for claim in self.memory.claims.extract_if(.., |claim| !is_kept(claim)) {
+                self.family.claims.release(&claim, &self.object.id);
+            }
+        }
+        self.claim(outside, attributes)
+    }
+
+    /// The other object that owns the resource with these attributes.
+    pub(super) fn other_owner(&self, outside: &Outside, values: &JsonMap) -> Option<Id> {
+        let holder =
+            self.family.claims.holder(&self.claim_of(outside, values)?, |id| self.family.is_served(id));
+        holder.filter(|holder| *holder != self.object.id)
+    }
+
+    /// An observer may look at what another owns, unless that would show it another namespace's secrets.
+    fn check_unclaimed(&mut self, outside: &Outside, values: &JsonMap) -> Result<(), Problem> {
+        let id = &self.object.id;
+        let is_prying = |owner: &Id| {
+            id.is_namespaced()
+                && owner.namespace != id.namespace
+                && self.ty.fields.iter().any(Field::has_secret)
+        };
+        match self.other_owner(outside, values) {
+            Some(owner) if self.policies.is_owner() || is_prying(&owner) => Err(self.conflict(owner)),
+            _ => Ok(()),
+        }
+    }
+
+    fn conflict(&mut self, owner: Id) -> Problem {
+        let is_visible = !self.object.id.is_namespaced() || owner.namespace == self.object.id.namespace;
+        let name = if is_visible { owner.to_string() } else { "an object outside this namespace".to_owned() };
+        self.depend(Access::Observes.to(owner.clone()));
+        // It may have gone since it was looked up, before the edge was there to tell.
+        if !self.family.is_served(&owner) {
+            self.family.runtime.wake(&self.object.id);
+        }
+        Reason::Conflict.because(format_args!("the outside resource belongs to {name}"))
+    }
+
+    /// Whether the user has given the external name of the very resource that the arguments mean.
+    pub(super) fn is_named(&self, wanted: &Wanted) -> bool {
+        let Some(external_name) = self.object.meta.annotation(EXTERNAL_NAME) else { return false };
+        match (self.ty.name_from(external_name), &self.ty.name_argument) {
+            (Some(name), Some(argument)) => {
+                wanted.identity().get(argument).is_some_and(|meant| *meant == name)
+            }
+            _ => true,
+        }
+    }
+
+    /// Whether the external name has been edited to mean another resource. The former is then left as it is.
+    fn is_redirected(&self, wanted: &Wanted, known: &Observed) -> bool {
+        let name = self.ty.name_argument.as_ref().filter(|_| wanted.is_name_implied);
+        name.and_then(|name| known.attributes.get(name)?.as_str().zip(wanted.arguments.get(name)?.as_str()))
+            .is_some_and(|(was, is)| was != is)
+    }
+}

@@ -1,0 +1,157 @@
+//! Follows references and selectors to other managed resources.
+
+use std::{collections::HashSet, sync::Arc};
+
+use marline_api::{
+    Json,
+    inputs::Unresolved,
+    managed::{
+        EXTERNAL_NAME, Spec,
+        reference::{Choice, Decision, Resolved, Selector},
+    },
+    resource::Scope,
+    status::{Problem, Reason},
+};
+use marline_refs::{ALLOW_NAMESPACES, Access, Id};
+use marline_runtime::Object;
+
+use super::Pass;
+
+impl Pass<'_> {
+    /// The value of the field at `path`. What it came from is added to `resolved`.
+    pub(super) fn follow(
+        &mut self,
+        path: &str,
+        choice: &Choice,
+        resolved: &mut Vec<Resolved>,
+    ) -> Result<Option<Json>, Problem> {
+        let parent = path.strip_suffix(&choice.field.name).unwrap_or_default();
+        let (spelled, targets) = match choice.decide() {
+            Decision::Given(value) => return Ok(value.cloned()),
+            Decision::Named => (
+                choice.field.resource_ref(),
+                choice.named().map(|(id, policy)| (id, policy.is_optional())).collect(),
+            ),
+            Decision::Selected(selector) => {
+                let (picked, is_optional) =
+                    (self.select(path, choice, selector), selector.policy.is_optional());
+                if picked.is_empty() && !is_optional {
+                    let cause = format!(
+                        "no {} that this namespace may use matches",
+                        choice.candidates(selector).kind.name
+                    );
+                    return Err(Reason::SourceNotFound
+                        .because(cause)
+                        .at(format_args!("{parent}{}", choice.field.selector())));
+                }
+                (choice.field.selector(), picked.into_iter().map(|id| (id, is_optional)).collect::<Vec<_>>())
+            }
+        };
+        let mut values = Vec::new();
+        for (target, is_optional) in targets {
+            match self.value_of(&target, choice) {
+                Ok(value) => {
+                    values.push(value.clone());
+                    resolved.push(Resolved { field: path.to_owned(), target, value });
+                }
+                Err(_) if is_optional => {}
+                Err(problem) => return Err(problem.at(format_args!("{parent}{spelled}"))),
+            }
+        }
+        if matches!(choice.decide(), Decision::Selected(_)) {
+            values.sort();
+            values.dedup();
+        }
+        Ok(if choice.field.ty.is_list() { Some(values.into()) } else { values.pop().map(Json::from) })
+    }
+
+    /// The objects that wait for this one to go after them.
+    pub(super) fn dependants(&self) -> Vec<Id> {
+        let id = &self.object.id;
+        let mut dependants = self.family.runtime.consumers(Access::Needs, id);
+        // Of resources that refer to each other in a ring, one has to go first.
+        let is_leaving_ring = |other: &Id| {
+            self.family.get(other).is_some_and(|other| other.meta.is_deleting()) && self.needs(id, other)
+        };
+        dependants.retain(|other| self.is_usable(other, self.object) && !is_leaving_ring(other));
+        dependants
+    }
+
+    /// A selector keeps its earlier choice for as long as that matches; otherwise it takes the lowest name.
+    fn select(&mut self, path: &str, choice: &Choice, selector: &Selector) -> Vec<Id> {
+        let (object, candidates) = (self.object, choice.candidates(selector));
+        let matches = |pass: &Self, other: &Object<Spec>| {
+            other.id != object.id
+                && selector.matches(&object.meta, &other.meta)
+                && pass.is_usable(&object.id, other)
+        };
+        let earlier = Resolved::all_in(&object.status).into_iter().filter(|earlier| earlier.field == path);
+        let earlier: Vec<Id> =
+            earlier.map(|earlier| earlier.target).filter(|id| id.namespace == candidates.namespace).collect();
+        let mut picked: Vec<Id> = earlier
+            .iter()
+            .filter_map(|id| self.family.get(id))
+            .filter(|other| matches(self, other))
+            .map(|other| other.id.clone())
+            .collect();
+        let limit = if choice.field.ty.is_list() { usize::MAX } else { 1 };
+        if picked.len() < limit {
+            self.depend(Access::Observes.to(candidates.clone()));
+            let kind = self.family.kind(choice.target.resource(Scope::of(&object.id)));
+            let all: Vec<Arc<Object<Spec>>> =
+                kind.map(|kind| kind.within(&candidates.namespace)).unwrap_or_default();
+            let staying = all.iter().filter(|other| !other.meta.is_deleting() || earlier.contains(&other.id));
+            picked = staying
+                .filter(|other| matches(self, other))
+                .map(|other| other.id.clone())
+                .take(limit)
+                .collect();
+        }
+        picked.iter().for_each(|id| self.depend(Access::Needs.to(id.clone())));
+        picked
+    }
+
+    fn value_of(&self, id: &Id, choice: &Choice) -> Result<String, Problem> {
+        let target = self.family.get(id);
+        let allowed = target.as_ref().and_then(|target| target.meta.annotation(ALLOW_NAMESPACES));
+        if !self.family.runtime.permits(&self.object.id, id, allowed) {
+            return Err(Unresolved::NotGranted.problem(id, ""));
+        }
+        let target = target.ok_or_else(|| Unresolved::NoSource.problem(id, ""))?;
+        let observed = target
+            .status
+            .fields
+            .get("atProvider")
+            .filter(|observed| observed["id"].is_string() || target.status.is("Ready"));
+        let value = observed.and_then(|observed| match &choice.target.value {
+            Some(field) => observed[field].as_str(),
+            None => target.meta.annotation(EXTERNAL_NAME),
+        });
+        match value.filter(|value| !value.is_empty()) {
+            Some(value) => Ok(value.to_owned()),
+            None if self.needs(id, &self.object.id) => {
+                Err(Reason::Cycle.because(format_args!("{id} in turn waits for this resource")))
+            }
+            None => Err(Reason::Waiting.because(format_args!("{id} is not ready"))),
+        }
+    }
+
+    fn is_usable(&self, user: &Id, target: &Object<Spec>) -> bool {
+        self.family.runtime.permits(user, &target.id, target.meta.annotation(ALLOW_NAMESPACES))
+    }
+
+    /// Whether references lead from `user` to `target`.
+    fn needs(&self, user: &Id, target: &Id) -> bool {
+        let (mut seen, mut pending) = (HashSet::new(), vec![target.clone()]);
+        while let Some(next) = pending.pop() {
+            pending.extend(
+                self.family
+                    .runtime
+                    .consumers(Access::Needs, &next)
+                    .into_iter()
+                    .filter(|id| seen.insert(id.clone())),
+            );
+        }
+        seen.contains(user)
+    }
+}

@@ -1,0 +1,120 @@
+//! State Secrets: versioned JSON documents in the system namespace, one for each object.
+//!
+//! They are found by the object's kind, namespace and name, because a restore changes UIDs.
+
+use std::sync::Arc;
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use http::Method;
+use marline_api::{Json, meta::Partial, resource::Resource, source::STATE_TYPE, status::Reason};
+use marline_refs::{Access, Edge, Id};
+use marline_runtime::{Failure, Runtime, View};
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::json;
+use sha2::{Digest, Sha256};
+
+const VERSION: u64 = 1;
+const KEY: &str = "state.json";
+const LABEL: &str = "marline.dev/state";
+/// These two repeat parts of the document, so that all owners can be listed without reading any secret.
+const OBJECT: &str = "marline.dev/object";
+const CLAIMS: &str = "marline.dev/claims";
+
+/// The state Secret of one object.
+pub struct State<'a> {
+    runtime: &'a Arc<Runtime>,
+    object: &'a Id,
+    secret: Id,
+}
+
+impl<'a> State<'a> {
+    pub fn of(runtime: &'a Arc<Runtime>, object: &'a Id) -> Self {
+        Self { runtime, object, secret: Id::secret(&runtime.system_namespace, &name(object)) }
+    }
+
+    /// The edge that the object needs in order to use it. It also has a deleted state written again.
+    pub fn edge(self) -> Edge {
+        Access::Writes.to(self.secret)
+    }
+
+    pub async fn load<T: DeserializeOwned>(&self) -> Result<Option<T>, Failure> {
+        let Some(secret) = self.runtime.fetch(&self.secret).await? else { return Ok(None) };
+        let json = secret.values.as_ref().and_then(|values| values.get(KEY));
+        let document: Json = json.and_then(|json| serde_json::from_slice(json).ok()).unwrap_or_default();
+        let cause = match (document["version"].as_u64(), T::deserialize(&document)) {
+            (Some(VERSION), Ok(state)) => return Ok(Some(state)),
+            (Some(version), _) if version > VERSION => "was written by a later release of Marline",
+            _ => "is damaged; restore it from a backup",
+        };
+        Err(Reason::ReconcileError.because(format_args!("the state in {} {cause}", self.secret)).into())
+    }
+
+    /// Stores `state`, with a write only if it differs.
+    pub async fn save(&self, state: &impl Serialize, claims: &[String]) -> Result<(), Failure> {
+        let mut document = json!(state);
+        (document["version"], document["object"]) = (VERSION.into(), json!(self.object));
+        let document = document.to_string();
+        let stored = self.runtime.source(&self.secret).await?;
+        if stored.as_ref().is_some_and(|stored| stored.holds(KEY, document.as_bytes())) {
+            return Ok(());
+        }
+        let secret = json!({
+            "metadata": {
+                "name": self.secret.name,
+                "labels": {LABEL: "true"},
+                "annotations": {OBJECT: json!(self.object).to_string(), CLAIMS: claims.join(",")},
+            },
+            "type": STATE_TYPE,
+            "data": {KEY: BASE64_STANDARD.encode(document)},
+        });
+        let verb = if stored.is_some() { Method::PATCH } else { Method::POST };
+        let saved = self.runtime.write_secret(self.object, verb, &self.secret, &secret).await;
+        saved.map_err(|failure| failure.map(|problem| problem.within("cannot save the state")))
+    }
+
+    pub async fn delete(&self) -> Result<(), Failure> {
+        match self.runtime.fetch(&self.secret).await? {
+            Some(secret) => Ok(self.runtime.delete_secret(&secret).await?),
+            None => Ok(()),
+        }
+    }
+}
+
+/// Each claim that any state holds, with the object that holds it.
+pub async fn all_claims(runtime: &Runtime) -> Result<Vec<(String, Id)>, Failure> {
+    let mut claims = Vec::new();
+    let path = format!("{}?labelSelector={LABEL}", Resource::secrets().collection(&runtime.system_namespace));
+    let note = |json: &[u8]| {
+        let meta = serde_json::from_slice::<Partial>(json).map(|secret| secret.metadata).unwrap_or_default();
+        if let Ok(object) = serde_json::from_str::<Id>(meta.annotation(OBJECT).unwrap_or_default()) {
+            let held = meta.annotation(CLAIMS).unwrap_or_default().split_terminator(',');
+            claims.extend(held.map(|claim| (claim.to_owned(), object.clone())));
+        }
+        true
+    };
+    runtime.client.list(&path, View::Metadata, note).await?;
+    Ok(claims)
+}
+
+/// A short name for `parts`, which holds none of them.
+pub fn digest(parts: &[&str]) -> String {
+    Sha256::digest(json!(parts).to_string())[..16].iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+fn name(object: &Id) -> String {
+    format!("state-{}", digest(&[&object.kind.group, &object.kind.name, &object.namespace, &object.name]))
+}
+
+#[cfg(test)]
+mod tests {
+    use marline_refs::Kind;
+
+    use super::*;
+
+    #[test]
+    fn the_name_of_a_state_secret_never_changes() {
+        // printf '["postgresql.m.marline.dev","Role","shop","app"]' | sha256sum | head -c 32
+        let role = Kind::new("postgresql.m.marline.dev", "Role").id("shop", "app");
+        assert_eq!(name(&role), "state-1bf28f777ede1affadb2b7f31c28efea");
+    }
+}

@@ -1,0 +1,55 @@
+//! `marline crds`: prints definitions, without a cluster.
+
+use std::{path::PathBuf, process::ExitCode};
+
+use anyhow::{Context, Result, anyhow};
+use marline_api::{Json, mapping::Mapping, provider, status::Problem};
+use marline_terraform::Terraform;
+
+use crate::options::{Plugins, print};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Print this provider's kinds, such as cyrilgdn/postgresql@1.26.0
+    #[arg(long, value_name = "SOURCE@VERSION")]
+    provider: Option<String>,
+    /// Only these resource types; * stands for any text
+    #[arg(long, value_name = "TYPE", requires = "provider", value_delimiter = ',', default_value = "*")]
+    resources: Vec<String>,
+    /// Use this mapping in place of the one that Marline ships
+    #[arg(long, value_name = "FILE", requires = "provider")]
+    mapping: Option<PathBuf>,
+    #[command(flatten)]
+    plugins: Plugins,
+    /// YAML documents, or one JSON object on each line
+    #[arg(short, long, value_name = "FORMAT", default_value = "yaml", value_parser = ["yaml", "json"])]
+    output: String,
+}
+
+pub async fn run(Args { provider, resources, mapping, plugins, output }: Args) -> Result<ExitCode> {
+    let show = |crd: Json| {
+        print(&if output == "json" {
+            format!("{crd}\n")
+        } else {
+            format!("---\n{}", serde_saphyr::to_string(&crd)?)
+        })
+    };
+    let Some(provider) = provider else {
+        marline_schema::builtin_crds().into_iter().try_for_each(show)?;
+        return Ok(ExitCode::SUCCESS);
+    };
+    let (source, version) = provider.split_once('@').context("write --provider as SOURCE@VERSION")?;
+    let spec = provider::Spec::new(source, version, resources);
+    let mapping = match mapping {
+        Some(path) => {
+            std::fs::read_to_string(&path).with_context(|| format!("cannot read {}", path.display()))?
+        }
+        None => Mapping::shipped(&spec.provider_type()).to_owned(),
+    };
+    // The fields that a problem names are those of a Provider object, which is not what the user wrote here.
+    let cause = |problem: Problem| anyhow!(problem.cause);
+    let mapping = Mapping::parse(&mapping).map_err(cause)?;
+    let catalog = Terraform::load(&plugins.dir()?, spec, mapping, None).await.map_err(cause)?.catalog;
+    catalog.resources().try_for_each(|resource| show(marline_schema::provider_crd(&catalog, resource)))?;
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,100 @@
+//! Brings the Secret that an object maintains up to date.
+
+use http::Method;
+use marline_api::{
+    meta::{OwnerReference, Partial},
+    output::{self, Output, Owner, Step},
+    preview::Preview,
+    resource::Resource,
+    source::Source,
+    status::Reason,
+};
+use marline_refs::Id;
+
+use crate::{Failure, Object, Objects, View};
+
+impl<S> Objects<S> {
+    /// Writes `output` of `object`, if it differs.
+    pub async fn publish(&self, object: &Object<S>, output: &Output) -> Result<(), Failure> {
+        let owner = self.owner(object);
+        let current = self.runtime.source(&output.id).await?;
+        let step = output.plan(&owner, current.as_deref())?;
+        if current.is_some_and(|current| !owner.is_linked(&current)) {
+            self.check_alive(object).await?;
+        }
+        let (verb, body) = match step {
+            Step::Keep => return Ok(()),
+            Step::Create => (Method::POST, output.manifest(&owner, &Source::default())),
+            Step::Patch(patch) => (Method::PATCH, patch),
+            Step::Recreate => (Method::POST, self.make_way(&owner, output).await?),
+        };
+        self.runtime.write_secret(&object.id, verb, &output.id, &body).await
+    }
+
+    /// What publishing `output` would do to its values.
+    pub async fn preview(&self, object: &Object<S>, output: &Output) -> Result<Preview, Failure> {
+        let current = self.runtime.source(&output.id).await?;
+        Ok(match output.plan(&self.owner(object), current.as_deref())? {
+            Step::Keep => Preview::Keep,
+            Step::Create => Preview::Create,
+            Step::Recreate => Preview::Replace,
+            Step::Patch(patch) => Preview::of_changes(
+                patch["data"].as_object().into_iter().flat_map(|data| data.keys()).cloned().collect(),
+            ),
+        })
+    }
+
+    /// Deletes the Secret `former` if it is an output of `object`.
+    pub async fn withdraw(&self, object: &Object<S>, former: &Id) -> Result<(), Failure> {
+        match self.runtime.fetch(former).await? {
+            Some(secret) if output::is_output_of(&secret, &object.id) => {
+                Ok(self.runtime.delete_secret(&secret).await?)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Deletes an output that cannot be changed in place, once it is sure that its successor would be
+    /// accepted. Returns that successor.
+    async fn make_way(&self, owner: &Owner, output: &Output) -> Result<serde_json::Value, Failure> {
+        let current = self.runtime.fetch(&output.id).await?.ok_or(Failure::Stale)?;
+        if !matches!(output.plan(owner, Some(&current))?, Step::Recreate) {
+            return Err(Failure::Stale);
+        }
+        if current.meta.is_deleting() {
+            let cause =
+                format!("{} has to be created again, and its finalizers hold up its deletion", output.id);
+            return Err(Reason::Waiting.because(cause).into());
+        }
+        let manifest = output.manifest(owner, &current);
+        let dry_run = format!("{}?dryRun=All", Resource::secrets().collection(&output.id.namespace));
+        match self.runtime.client.write(Method::POST, &dry_run, &manifest).await {
+            // The name is checked last, so "already exists" means that all else is fine.
+            Err(error) if error.code != 409 => return Err(error.into()),
+            _ => self.runtime.delete_secret(&current).await?,
+        }
+        Ok(manifest)
+    }
+
+    /// `kubectl delete --cascade=orphan` unlinks an output so that it stays. Linking it again, on the word
+    /// of a cache that has not seen the deletion, would have it collected after all.
+    async fn check_alive(&self, object: &Object<S>) -> Result<(), Failure> {
+        let live =
+            self.runtime.client.get::<Partial>(&self.resource.path(&object.id), View::Metadata).await?;
+        let is_alive =
+            live.is_some_and(|live| live.metadata.uid == object.meta.uid && !live.metadata.is_deleting());
+        if is_alive { Ok(()) } else { Err(Failure::Stale) }
+    }
+
+    fn owner(&self, object: &Object<S>) -> Owner {
+        let reference = OwnerReference {
+            api_version: self.resource.api_version(),
+            kind: self.resource.kind.name.to_string(),
+            name: object.meta.name.clone(),
+            uid: object.meta.uid.clone(),
+            controller: true,
+            block_owner_deletion: true,
+        };
+        Owner { id: object.id.clone(), reference }
+    }
+}

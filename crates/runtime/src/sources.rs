@@ -1,0 +1,135 @@
+//! Keeps the referenced Secrets and ConfigMaps current, and writes Secrets.
+//!
+//! Nothing is listed: a source is fetched when it is first needed, and the watch brings its changes with
+//! their values, so a rotation costs no read. An event about anything else is dropped undecoded.
+
+use std::sync::Arc;
+
+use http::Method;
+use marline_api::{Json, names, resource::Resource, source::Source, status::Reason};
+use marline_refs::{Id, Kind};
+use tokio::sync::oneshot;
+
+use crate::{
+    ApiError, Failure, Runtime, View,
+    client::Call,
+    watch::{Event, Item, Start, Watch},
+};
+
+impl Runtime {
+    /// The source `id` as the server has it now, with its values.
+    pub async fn fetch(self: &Arc<Self>, id: &Id) -> Result<Option<Source>, ApiError> {
+        self.watch_sources(&id.kind).await;
+        let ticket = self.index.lock().ticket(id);
+        let path = resource(&id.kind).path(id);
+        let call = Call::new(Method::GET, &path, None);
+        let json = if is_valid(id) { self.client.fetch(&call).await? } else { None };
+        let source = json
+            .map(|json| Source::parse(&json).ok_or_else(|| call.error(0, "unreadable reply")))
+            .transpose()?;
+        self.index.lock().fetched(id, ticket, source.clone());
+        Ok(source)
+    }
+
+    /// What is known of the source `id`, which an edge must lead to. It has values only if it is read.
+    pub async fn source(self: &Arc<Self>, id: &Id) -> Result<Option<Arc<Source>>, Failure> {
+        let held = || self.index.lock().source(id).map(Option::<&_>::cloned);
+        if let Some(source) = held() {
+            return Ok(source);
+        }
+        let lock = self.index.lock().fetch_lock(id).ok_or(Failure::Stale)?;
+        let _fetching = lock.lock().await;
+        if held().is_none() {
+            self.fetch(id).await?;
+        }
+        held().ok_or(Failure::Stale)
+    }
+
+    /// Creates, replaces or patches the Secret `id` for `writer`.
+    pub async fn write_secret(
+        self: &Arc<Self>,
+        writer: &Id,
+        verb: Method,
+        id: &Id,
+        body: &Json,
+    ) -> Result<(), Failure> {
+        if !is_valid(id) {
+            return Err(Reason::InvalidInput.because(format_args!("{id} is not a valid name")).into());
+        }
+        let secrets = Resource::secrets();
+        let is_creation = verb == Method::POST;
+        let path = if is_creation { secrets.collection(&id.namespace) } else { secrets.path(id) };
+        let ticket = self.index.lock().ticket(id);
+        match self.client.write(verb, &path, body).await {
+            Ok(json) => {
+                let source = Source::parse(&json).ok_or(Failure::Stale)?;
+                self.index.lock().written(id, ticket, source, writer);
+                Ok(())
+            }
+            // The view was outdated. Mend it now, in case the watch is behind.
+            Err(error) if error.code == 409 || (error.code == 404 && !is_creation) => {
+                self.fetch(id).await?;
+                Err(Failure::Stale)
+            }
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// Deletes `secret` unless it has changed since it was read.
+    pub async fn delete_secret(&self, secret: &Source) -> Result<(), ApiError> {
+        let meta = &secret.meta;
+        let path = Resource::secrets().path(&Id::secret(&meta.namespace, &meta.name));
+        let only_if =
+            serde_json::json!({"uid": meta.uid, "resourceVersion": meta.resource_version.to_string()});
+        match self.client.write(Method::DELETE, &path, &serde_json::json!({"preconditions": only_if})).await {
+            Err(error) if error.code != 404 => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    /// Returns once changes to the sources of `kind` are followed. They are until the process ends.
+    pub(crate) async fn watch_sources(self: &Arc<Self>, kind: &Kind) {
+        let watch = if kind == Kind::secret() { &self.secret_watch } else { &self.config_map_watch };
+        let start = async || {
+            let (started, has_started) = oneshot::channel();
+            tokio::spawn(self.clone().follow(resource(kind), started));
+            has_started.await.ok();
+        };
+        watch.get_or_init(start).await;
+    }
+
+    async fn follow(self: Arc<Self>, resource: Resource, started: oneshot::Sender<()>) {
+        let mut started = Some(started);
+        let handle = |event: Event| {
+            let mut index = self.index.lock();
+            match event {
+                Event::Changed(Item { id, version, json }) if index.is_news(&id, version) => {
+                    match Source::parse(json) {
+                        Some(source) => index.changed(&id, version, Some(source)),
+                        None => index.distrust(&resource.kind),
+                    }
+                }
+                Event::Deleted(Item { id, version, .. }) if index.is_news(&id, version) => {
+                    index.changed(&id, version, None);
+                }
+                Event::Synced { .. } => match started.take() {
+                    Some(started) => drop(started.send(())),
+                    None => index.distrust(&resource.kind),
+                },
+                _ => {}
+            }
+        };
+        Watch { runtime: &self, resource: &resource, view: View::Whole, start: Start::Now, handle }
+            .run()
+            .await;
+    }
+}
+
+fn resource(kind: &Kind) -> Resource {
+    if kind == Kind::secret() { Resource::secrets() } else { Resource::config_maps() }
+}
+
+/// Users write these names, and they end up in a request's path.
+fn is_valid(id: &Id) -> bool {
+    names::is_dns_label(&id.namespace) && names::is_dns_subdomain(&id.name)
+}

@@ -1,0 +1,131 @@
+//! Drains a kind's queue into its controller.
+
+use std::{panic::AssertUnwindSafe, pin::pin, sync::Arc, time::Duration};
+
+use futures::FutureExt;
+use marline_api::status::Reason;
+use marline_refs::Id;
+use tokio::time::{Instant, sleep_until, timeout};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use tracing::debug;
+
+use crate::{
+    Failure, Limits, Object, Objects,
+    queue::{Lane, Queue},
+};
+
+/// A reconcile that takes longer is waiting rather than working, and gives its place to the next.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+/// The logic of one kind.
+pub trait Controller: Send + Sync + 'static {
+    /// The spec of its objects.
+    type Spec: Send + Sync;
+
+    /// How many of its reconciles may run at once.
+    const LIMITS: Limits;
+
+    /// Its objects, from [`Objects::reconciled`].
+    fn objects(&self) -> &Objects<Self::Spec>;
+
+    /// Makes the world match `object`, and says when to look again if nothing changes.
+    fn reconcile(
+        &self,
+        object: &Object<Self::Spec>,
+    ) -> impl Future<Output = Result<Option<Duration>, Failure>> + Send;
+
+    /// Drops what it holds for `id`, which is gone.
+    fn forget(&self, _id: &Id) -> impl Future<Output = ()> + Send {
+        async {}
+    }
+}
+
+/// Tasks that stop together.
+#[derive(Clone, Default)]
+pub struct Tasks {
+    stop: CancellationToken,
+    tracker: TaskTracker,
+}
+
+impl Tasks {
+    /// Reconciles the objects of `controller`, once they are all known, until stopped.
+    pub fn run<C: Controller>(&self, controller: Arc<C>) {
+        let stop = self.stop.clone();
+        self.tracker.spawn(async move {
+            let turns = TaskTracker::new();
+            stop.run_until_cancelled(dispatch(&controller, &turns)).await;
+            turns.close();
+            turns.wait().await;
+        });
+    }
+
+    /// Runs `task` until it ends or these tasks are stopped.
+    pub fn spawn_until_stopped(&self, task: impl Future<Output = ()> + Send + 'static) {
+        self.tracker.spawn(self.stop.clone().run_until_cancelled_owned(task));
+    }
+
+    /// Starts nothing new, and returns when the reconciles under way have finished.
+    pub async fn stop(&self) {
+        self.stop.cancel();
+        self.tracker.close();
+        self.tracker.wait().await;
+    }
+}
+
+async fn dispatch<C: Controller>(controller: &Arc<C>, turns: &TaskTracker) {
+    let objects = controller.objects();
+    objects.served().await;
+    let signal = objects.with_queue(|queue| {
+        queue.is_worked = true;
+        queue.signal.clone()
+    });
+    loop {
+        while let Some((id, lane)) = objects.with_queue(|queue| queue.pop(C::LIMITS, Instant::now())) {
+            turns.spawn(turn(controller.clone(), id, lane));
+        }
+        let due = objects.with_queue(|queue| queue.next_due());
+        tokio::select! {
+            () = signal.notified() => {}
+            () = async { sleep_until(due.unwrap_or_else(Instant::now)).await }, if due.is_some() => {}
+        }
+    }
+}
+
+async fn turn<C: Controller>(controller: Arc<C>, id: Id, lane: Lane) {
+    let objects = controller.objects();
+    let object = objects.get(&id);
+    let work = async {
+        match &object {
+            Some(object) => controller.reconcile(object).await,
+            None => controller.forget(&id).map(|()| Ok(None)).await,
+        }
+    };
+    let mut work = pin!(AssertUnwindSafe(work).catch_unwind());
+    let quick = timeout(PATIENCE, &mut work).await;
+    objects.with_queue(|queue| queue.vacate(&lane));
+    let outcome = match quick {
+        Ok(outcome) => outcome,
+        Err(_) => work.await,
+    };
+    let outcome =
+        outcome.unwrap_or_else(|_| Err(Failure::Transient(Reason::ReconcileError.because("panicked"))));
+    let result = match &outcome {
+        Ok(_) | Err(Failure::Blocked(_)) => "done",
+        Err(Failure::Transient(_)) => "failed",
+        Err(Failure::Stale | Failure::Yielded) => "postponed",
+    };
+    debug!(object = %id, result, problem = outcome.as_ref().err().and_then(Failure::problem).map(|p| p.to_string()), "reconciled");
+    objects.runtime.client.metrics.count_reconcile(&id.kind, result);
+    objects.with_queue(|queue| {
+        queue.finish(&id, &outcome, Instant::now());
+        if object.is_none() {
+            queue.dismiss(&id);
+        }
+    });
+}
+
+impl<S> Objects<S> {
+    fn with_queue<T>(&self, work: impl FnOnce(&mut Queue) -> T) -> T {
+        work(self.runtime.index.lock().queues.entry(self.resource.kind.clone()).or_default())
+    }
+}
