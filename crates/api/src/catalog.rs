@@ -1,6 +1,6 @@
 //! The kinds that one provider gives: its schema joined with its mapping.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashSet, sync::Arc};
 
 use heck::{ToLowerCamelCase, ToUpperCamelCase};
 use marline_refs::Id;
@@ -12,7 +12,6 @@ use crate::{
     mapping::{Mapping, TypeMapping},
     provider,
     resource::{Resource, Scope},
-    status::{Problem, Reason},
 };
 
 /// The longest kind: with `List` appended it must still fit in 63 characters.
@@ -61,14 +60,14 @@ pub struct Offer {
 }
 
 impl Catalog {
-    /// Joins what a driver offers with what the Provider and its mapping say.
+    /// Joins what a driver offers with what the Provider and its mapping say. Names avoid those of
+    /// `all_types`, so that they do not depend on which are served.
     pub fn new(
         provider: provider::Spec,
         mapping: Mapping,
         settings: Vec<Field>,
-        offers: Vec<Offer>,
-    ) -> Result<Self, Problem> {
-        let naming = Naming::new(&provider, &mapping);
+        offers: Vec<Offer>, all_types: &[String]) -> Self {
+        let naming = Naming::new(&provider, &mapping, all_types);
         let config = |group, kind, scope| naming.resource(&naming.group(group), kind, scope);
         let configs = [
             config(Scope::Cluster, "ProviderConfig", Scope::Cluster),
@@ -76,9 +75,12 @@ impl Catalog {
             config(Scope::Namespaced, "ClusterProviderConfig", Scope::Cluster),
         ];
         let types = offers.into_iter().map(|offer| Arc::new(ManagedType::new(offer, &naming))).collect();
-        let catalog = Self { provider, mapping, settings, configs, types };
-        catalog.check_names()?;
-        Ok(catalog)
+        Self { provider, mapping, settings, configs, types }
+    }
+
+    /// The catalog with the configs alone, which takes no driver to know.
+    pub fn of_configs(provider: provider::Spec, mapping: Mapping) -> Self {
+        Self::new(provider, mapping, Vec::new(), Vec::new(), &[])
     }
 
     /// The `kubectl get` category of its kinds.
@@ -106,23 +108,6 @@ impl Catalog {
         self.configs.iter().chain(self.types.iter().flat_map(|ty| &ty.resources))
     }
 
-    /// The API server takes two CRDs whose names clash, and then serves only one of them.
-    fn check_names(&self) -> Result<(), Problem> {
-        let mut taken = HashMap::new();
-        for ty in &self.types {
-            let Resource { kind, plural, .. } = &ty.resources[0];
-            for name in [plural.clone(), kind.name.to_lowercase()] {
-                if let Some(other) =
-                    taken.insert((&kind.group, name), &ty.name).filter(|other| **other != ty.name)
-                {
-                    let cause =
-                        format!("the kinds of {other} and {} clash; rename one in a mapping", ty.name);
-                    return Err(Reason::InvalidInput.because(cause).at("spec.resources"));
-                }
-            }
-        }
-        Ok(())
-    }
 }
 
 impl ManagedType {
@@ -198,12 +183,15 @@ impl ManagedType {
 struct Naming<'a> {
     root: String,
     mapping: &'a Mapping,
+    /// The plurals of the types that are singular nouns.
+    plurals: HashSet<String>,
 }
 
 impl<'a> Naming<'a> {
-    fn new(provider: &provider::Spec, mapping: &'a Mapping) -> Self {
+    fn new(provider: &provider::Spec, mapping: &'a Mapping, all_types: &[String]) -> Self {
+        let plurals = all_types.iter().map(|name| Resource::new("", &kind_of(name), Scope::Cluster)).filter(|resource| resource.plural != resource.singular).map(|resource| resource.plural).collect();
         let root = provider.group.as_ref().or(mapping.group.as_ref()).cloned();
-        Self { root: root.unwrap_or_else(|| format!("{}.marline.dev", provider.provider_type())), mapping }
+        Self { root: root.unwrap_or_else(|| format!("{}.marline.dev", provider.provider_type())), mapping, plurals }
     }
 
     fn group(&self, scope: Scope) -> String {
@@ -228,8 +216,14 @@ impl<'a> Naming<'a> {
         Scope::BOTH.map(|scope| {
             let resource = self.resource(&format!("{prefix}{}", self.group(scope)), &kind, scope);
             let stored = cluster_versions.first().filter(|_| scope == Scope::Cluster).cloned();
-            let plural = plural.clone().unwrap_or(resource.plural);
-            Resource { version: stored.unwrap_or(resource.version), plural, ..resource }
+            // Of `Tag` and `Tags` only one can be `tags`, and the API server would serve only the first.
+            let evasive = self.plurals.contains(&resource.singular).then(|| format!("{}es", resource.singular));
+            Resource {
+                version: stored.unwrap_or(resource.version),
+                plural: plural.clone().or(evasive.clone()).unwrap_or(resource.plural),
+                singular: evasive.unwrap_or(resource.singular),
+                ..resource
+            }
         })
     }
 }
@@ -250,16 +244,16 @@ fn kind_of(type_name: &str) -> String {
 mod tests {
     use super::*;
 
-    fn catalog(source: &str, types: &[&str]) -> Result<Catalog, Problem> {
+    fn catalog(source: &str, types: &[&str]) -> Catalog {
         let provider = provider::Spec::new(source, "1.0.0", Vec::new());
-        let mapping = Mapping::parse(Mapping::shipped(&provider.provider_type()))?;
+        let mapping = Mapping::parse(Mapping::shipped(&provider.provider_type())).unwrap();
         let offer =
             |name: &&str| Offer { name: name.to_string(), description: String::new(), fields: Vec::new() };
-        Catalog::new(provider, mapping, Vec::new(), types.iter().map(offer).collect())
+        Catalog::new(provider, mapping, Vec::new(), types.iter().map(offer).collect(), &Vec::from_iter(types.iter().map(|name| name.to_string())))
     }
 
     fn names(source: &str, r#type: &str) -> [String; 2] {
-        let resources = catalog(source, &[r#type]).unwrap().types[0].resources.clone();
+        let resources = catalog(source, &[r#type]).types[0].resources.clone();
         resources.map(|resource| format!("{} {}", resource.api_version(), resource.kind.name))
     }
 
@@ -282,8 +276,9 @@ mod tests {
     }
 
     #[test]
-    fn clashing_plurals_are_refused() {
-        let problem = catalog("x/x", &["x_setting", "x_settings"]).unwrap_err();
-        assert!(problem.cause.contains("x_setting and x_settings"), "{problem}");
+    fn a_type_and_its_plural_get_different_names() {
+        let types = catalog("x/x", &["x_tag", "x_tags", "x_settings"]).types;
+        let names = types.iter().map(|ty| format!("{} {}", ty.resources[0].singular, ty.resources[0].plural));
+        assert!(names.eq(["tag tags", "tagses tagses", "settings settings"]));
     }
 }

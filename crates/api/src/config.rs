@@ -260,7 +260,7 @@ mod tests {
         let fields = fields.map(|name| Field::new(name, Type::String)).to_vec();
         let mapping = Mapping::parse(Mapping::shipped(provider)).unwrap();
         let catalog =
-            Catalog::new(provider::Spec::new(provider, "", Vec::new()), mapping, fields, Vec::new()).unwrap();
+            Catalog::new(provider::Spec::new(provider, "", Vec::new()), mapping, fields, Vec::new(), &[]);
 
         let secret = json!({"credentials": {"source": "Secret", "secretRef": {"namespace": "ns", "name": "s", "key": "k"}}});
         let whole = Json::from(completed(spec, &secret));

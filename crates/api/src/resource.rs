@@ -32,6 +32,8 @@ pub struct Resource {
     pub version: String,
     /// The name in request paths.
     pub plural: String,
+    /// The other name that kubectl takes.
+    pub singular: String,
     /// Whether its objects live in namespaces.
     pub scope: Scope,
 }
@@ -40,7 +42,7 @@ impl Resource {
     /// The kind `kind` of `api_version`, with the regular English plural.
     pub fn new(api_version: &str, kind: &str, scope: Scope) -> Self {
         let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
-        Self { kind: Kind::new(group, kind), version: version.to_owned(), plural: plural(kind), scope }
+        Self { kind: Kind::new(group, kind), version: version.to_owned(), plural: plural(kind), singular: kind.to_lowercase(), scope }
     }
 
     /// A served version of the kind that the CustomResourceDefinition `crd` defines, the stored one if possible.
@@ -51,6 +53,7 @@ impl Resource {
             kind: Kind::new(spec["group"].as_str()?, spec["names"]["kind"].as_str()?),
             version: served.max_by_key(|version| version["storage"] == true)?["name"].as_str()?.to_owned(),
             plural: spec["names"]["plural"].as_str()?.to_owned(),
+            singular: spec["names"]["singular"].as_str()?.to_owned(),
             scope: if spec["scope"] == "Cluster" { Scope::Cluster } else { Scope::Namespaced },
         })
     }

@@ -143,12 +143,7 @@ impl Providers {
         if let Some(catalog) = running {
             release_configs(&self.objects.runtime, &catalog).await?;
         } else if let Ok((spec, mapping)) = self.wanted(object).await {
-            let catalog = Catalog::new(
-                spec.clone(),
-                Mapping::parse(&mapping).unwrap_or_default(),
-                Vec::new(),
-                Vec::new(),
-            )?;
+            let catalog = Catalog::of_configs(spec.clone(), Mapping::parse(&mapping).unwrap_or_default());
             if self.check_unshared(&object.id, &catalog).is_ok() {
                 release_configs(&self.objects.runtime, &catalog).await?;
             }

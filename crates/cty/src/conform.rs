@@ -13,7 +13,7 @@ impl Block {
     /// Turns plain JSON with the schema's field names into a full configuration value.
     ///
     /// Absent or null attributes become null and such blocks empty. Primitives convert as in Terraform,
-    /// and one object stands for a list or set of at most one. Whether an attribute is required, or may
+    /// and one object stands for a list or set of one. Whether an attribute is required, or may
     /// be set at all, is left to the provider's validation.
     pub fn conform(&self, json: &Json) -> Result<Value, Error> {
         let entries = json.as_object().ok_or(Cause::Expected("an object"))?;

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use marline_api::{Json, JsonMap, catalog::ManagedType};
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use crate::driver::Observed;
 
@@ -73,7 +74,16 @@ impl Record {
 
     /// Notes that the outside has `arguments`.
     pub fn confirm(&mut self, arguments: &JsonMap, observed: Observed) {
-        (self.arguments, self.pending, self.observed) = (arguments.clone(), JsonMap::new(), Some(observed));
+        (self.arguments, self.pending) = (arguments.clone(), JsonMap::new());
+        self.observe(observed);
+    }
+
+    /// Notes what the resource is like. Providers waver between null and empty, which is not worth a write.
+    pub fn observe(&mut self, new: Observed) {
+        let is_same = |old: &Observed| old.notes == new.notes && is_alike(&old.attributes, &new.attributes);
+        if !self.observed.as_ref().is_some_and(is_same) {
+            self.observed = Some(new);
+        }
     }
 
     /// Notes that the resource described so far is gone, or is no longer the one meant.
@@ -86,6 +96,11 @@ impl Record {
     }
 }
 
+fn is_alike(old: &JsonMap, new: &JsonMap) -> bool {
+    let is_empty = |value: &Json| value.is_null() || *value == json!([]) || *value == json!({});
+    old.len() == new.len() && old.iter().all(|(name, old)| new.get(name).is_some_and(|new| old == new || (is_empty(old) && is_empty(new))))
+}
+
 #[cfg(test)]
 mod tests {
     use std::sync::Arc;
@@ -96,7 +111,6 @@ mod tests {
         mapping::Mapping,
         provider,
     };
-    use serde_json::json;
 
     use super::*;
 
@@ -104,7 +118,7 @@ mod tests {
         let password = Field { secrecy: Secrecy::Secret, ..Field::new("password", Type::String) };
         let offer = Offer { name: "role".into(), description: String::new(), fields: vec![password] };
         let mapping = Mapping::parse("resources: {role: {login: [password]}}").unwrap();
-        Catalog::new(provider::Spec::default(), mapping, Vec::new(), vec![offer]).unwrap().types[0].clone()
+        Catalog::new(provider::Spec::default(), mapping, Vec::new(), vec![offer], &[]).types[0].clone()
     }
 
     fn object(json: Json) -> JsonMap {

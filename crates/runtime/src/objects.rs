@@ -168,7 +168,7 @@ impl<S: DeserializeOwned + Send + Sync + 'static> Objects<S> {
                 self.served.send_replace(Some(served));
             }
             Event::Changed(item) => {
-                drop(self.take(item.json, |old, _| old.is_none_or(|old| item.version > old.resource_version)))
+                self.take(item.json, |old, _| old.is_none_or(|old| item.version > old.resource_version));
             }
             Event::Deleted(item) => self.remove(&item.id),
         };
@@ -226,11 +226,11 @@ impl<S: DeserializeOwned + Send + Sync + 'static> Objects<S> {
     }
 
     /// Stores the object in `json` if it `supersedes` the one held, and wakes whom that concerns.
-    fn take(&self, json: &[u8], supersedes: impl FnOnce(Option<&Meta>, &Meta) -> bool) -> Option<()> {
-        let new = Arc::new(Object::parse(&self.resource, json)?);
+    fn take(&self, json: &[u8], supersedes: impl FnOnce(Option<&Meta>, &Meta) -> bool) {
+        let Some(new) = Object::parse(&self.resource, json).map(Arc::new) else { return };
         let mut entries = self.entries.lock();
         let old = entries.get(&new.id).map(|entry| entry.object.clone());
-        supersedes(old.as_ref().map(|old| &old.meta), &new.meta).then_some(())?;
+        if !supersedes(old.as_ref().map(|old| &old.meta), &new.meta) { return; }
         let entry = entries.entry(new.id.clone()).or_insert(Entry {
             object: new.clone(),
             own_meta: None,
@@ -254,7 +254,6 @@ impl<S: DeserializeOwned + Send + Sync + 'static> Objects<S> {
             (false, false) => Vec::new(),
         };
         index.wake(affected.iter().chain(is_news.then_some(&new.id)), priority);
-        Some(())
     }
 
     fn remove(&self, id: &Id) {

@@ -47,7 +47,7 @@ impl Definition<'_> {
                     "kind": kind,
                     "listKind": format!("{kind}List"),
                     "plural": resource.plural,
-                    "singular": kind.to_lowercase(),
+                    "singular": resource.singular,
                     "categories": categories,
                 },
                 "scope": if resource.scope == Scope::Cluster { "Cluster" } else { "Namespaced" },

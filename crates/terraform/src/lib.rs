@@ -54,14 +54,15 @@ impl Terraform {
         let variables = environment(&spec, &mapping, Trust::Administrator);
         let plugin = Plugin::launch(&binary, &spec.provider_type(), &variables).await.map_err(failed)?;
         let mut schema = plugin.schema(|name| spec.wants(name)).await.map_err(failed)?;
-        spec.check_resources(&std::mem::take(&mut schema.resource_names))?;
+        let all_types = std::mem::take(&mut schema.resource_names);
+        spec.check_resources(&all_types)?;
         let offers = schema.resources.iter().map(|(name, schema)| Offer {
             name: name.clone(),
             description: schema.block.description.clone(),
             fields: marline_schema::fields(&schema.block),
         });
         let catalog =
-            Catalog::new(spec, mapping, marline_schema::fields(&schema.provider.block), offers.collect())?;
+            Catalog::new(spec, mapping, marline_schema::fields(&schema.provider.block), offers.collect(), &all_types);
         Ok(Self { catalog: Arc::new(catalog), pin, binary, schema: Arc::new(schema) })
     }
 }

@@ -107,8 +107,8 @@ fn with_versions(block: &Block, arguments: &JsonMap) -> Json {
 }
 
 fn version_of(block: &Block, name: &str) -> Option<String> {
-    let version = format!("{name}_version");
-    (block.fields.get(name)?.write_only && block.fields.contains_key(&version)).then_some(version)
+    let companions = ["version", "revision"].map(|word| format!("{name}_{word}"));
+    companions.into_iter().find(|companion| block.fields.get(name).is_some_and(|field| field.write_only) && block.fields.contains_key(companion))
 }
 
 /// Whether the planned change of a field is one that a configuration can prevent. A deprecated field

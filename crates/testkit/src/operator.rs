@@ -19,13 +19,18 @@ pub struct Operator {
 impl Operator {
     /// Runs `binary` with the lab's providers, and waits until it is ready. `log_level` is its `RUST_LOG`.
     pub async fn start(binary: &Path, kubeconfig: &Path, log_level: &str) -> Result<Self> {
+        Self::start_with(binary, kubeconfig, log_level, &programs::plugin_dir()).await
+    }
+
+    /// As [`Self::start`], with the providers in `plugin_dir`.
+    pub async fn start_with(binary: &Path, kubeconfig: &Path, log_level: &str, plugin_dir: &Path) -> Result<Self> {
         let folder = Scratch::new()?;
         let http_port = Port::reserve()?;
         let mut command = Command::new(binary);
         command
             .arg("run")
             .arg("--plugin-dir")
-            .arg(programs::plugin_dir())
+            .arg(plugin_dir)
             .args(["--http-address", &http_port.address().to_string()])
             .env("KUBECONFIG", kubeconfig)
             .env("RUST_LOG", log_level)

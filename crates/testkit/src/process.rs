@@ -84,6 +84,13 @@ impl Process {
         }
     }
 
+    /// Kills its children, as a crash of theirs would, and leaves it running.
+    pub fn kill_children(&self) {
+        for pid in self.children().into_iter().filter_map(|pid| Pid::from_raw(pid.cast_signed())) {
+            kill_process(pid, Signal::KILL).ok();
+        }
+    }
+
     /// How it ended, or `None` while it runs.
     pub fn exit_status(&self) -> Option<ExitStatus> {
         self.child.lock().try_wait().expect("a child can be waited for")

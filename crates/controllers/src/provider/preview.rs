@@ -14,12 +14,7 @@ impl Providers {
         for object in self.objects.all() {
             let Ok((spec, mapping)) = self.wanted(&object).await else { continue };
             // Only a Provider of the right group is worth downloading and starting.
-            let groups = Catalog::new(
-                spec.clone(),
-                Mapping::parse(&mapping).unwrap_or_default(),
-                Vec::new(),
-                Vec::new(),
-            )?;
+            let groups = Catalog::of_configs(spec.clone(), Mapping::parse(&mapping).unwrap_or_default());
             if !groups.configs.iter().any(|config| kind.group.ends_with(&*config.kind.group)) {
                 continue;
             }

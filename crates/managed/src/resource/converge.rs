@@ -76,7 +76,7 @@ impl Pass<'_> {
         };
         self.keep_only_claim(&outside, &current.attributes)?;
         self.hold(&outside).await?;
-        self.memory.record.observed = Some(current.clone());
+        self.memory.record.observe(current.clone());
         if self.policies.update { self.update(&mut outside, wanted, current).await } else { Ok(true) }
     }
 
