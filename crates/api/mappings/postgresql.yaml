@@ -41,6 +41,7 @@ resources:
 
   postgresql_database:
     id: "{{ name }}"
+    unreadable: [template]
     references:
       owner: {to: postgresql_role}
     refuse: [*short-name, {<<: *stays-a-name, arguments: [name]}]

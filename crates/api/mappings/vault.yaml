@@ -21,6 +21,7 @@ resources:
   vault_policy:
     id: "{{ name }}"
     claim: "{{ [namespace or '', name | lower] }}"
+    exists: "{{ policy }}"
 
   vault_kv_secret_v2:
     id: "{{ mount | trim('/') }}/data/{{ name | trim('/') }}"
@@ -41,3 +42,9 @@ resources:
     nameArgument: path
     id: "{{ path | trim('/') }}"
     claim: "{{ [namespace or '', path | trim('/')] }}"
+
+  # Vault overwrites whatever stands at a path, so two objects must not mean the same one.
+  vault_*:
+    claim: >-
+      {% if name or role_name or path %}{{
+      [namespace or '', backend or mount or '', name or role_name or path] }}{% endif %}

@@ -66,7 +66,9 @@ impl Catalog {
         provider: provider::Spec,
         mapping: Mapping,
         settings: Vec<Field>,
-        offers: Vec<Offer>, all_types: &[String]) -> Self {
+        offers: Vec<Offer>,
+        all_types: &[String],
+    ) -> Self {
         let naming = Naming::new(&provider, &mapping, all_types);
         let config = |group, kind, scope| naming.resource(&naming.group(group), kind, scope);
         let configs = [
@@ -107,7 +109,6 @@ impl Catalog {
     pub fn resources(&self) -> impl Iterator<Item = &Resource> {
         self.configs.iter().chain(self.types.iter().flat_map(|ty| &ty.resources))
     }
-
 }
 
 impl ManagedType {
@@ -189,9 +190,18 @@ struct Naming<'a> {
 
 impl<'a> Naming<'a> {
     fn new(provider: &provider::Spec, mapping: &'a Mapping, all_types: &[String]) -> Self {
-        let plurals = all_types.iter().map(|name| Resource::new("", &kind_of(name), Scope::Cluster)).filter(|resource| resource.plural != resource.singular).map(|resource| resource.plural).collect();
+        let plurals = all_types
+            .iter()
+            .map(|name| Resource::new("", &kind_of(name), Scope::Cluster))
+            .filter(|resource| resource.plural != resource.singular)
+            .map(|resource| resource.plural)
+            .collect();
         let root = provider.group.as_ref().or(mapping.group.as_ref()).cloned();
-        Self { root: root.unwrap_or_else(|| format!("{}.marline.dev", provider.provider_type())), mapping, plurals }
+        Self {
+            root: root.unwrap_or_else(|| format!("{}.marline.dev", provider.provider_type())),
+            mapping,
+            plurals,
+        }
     }
 
     fn group(&self, scope: Scope) -> String {
@@ -217,7 +227,8 @@ impl<'a> Naming<'a> {
             let resource = self.resource(&format!("{prefix}{}", self.group(scope)), &kind, scope);
             let stored = cluster_versions.first().filter(|_| scope == Scope::Cluster).cloned();
             // Of `Tag` and `Tags` only one can be `tags`, and the API server would serve only the first.
-            let evasive = self.plurals.contains(&resource.singular).then(|| format!("{}es", resource.singular));
+            let evasive =
+                self.plurals.contains(&resource.singular).then(|| format!("{}es", resource.singular));
             Resource {
                 version: stored.unwrap_or(resource.version),
                 plural: plural.clone().or(evasive.clone()).unwrap_or(resource.plural),
@@ -249,7 +260,13 @@ mod tests {
         let mapping = Mapping::parse(Mapping::shipped(&provider.provider_type())).unwrap();
         let offer =
             |name: &&str| Offer { name: name.to_string(), description: String::new(), fields: Vec::new() };
-        Catalog::new(provider, mapping, Vec::new(), types.iter().map(offer).collect(), &Vec::from_iter(types.iter().map(|name| name.to_string())))
+        Catalog::new(
+            provider,
+            mapping,
+            Vec::new(),
+            types.iter().map(offer).collect(),
+            &Vec::from_iter(types.iter().map(|name| name.to_string())),
+        )
     }
 
     fn names(source: &str, r#type: &str) -> [String; 2] {

@@ -15,7 +15,7 @@ use crate::{
     form::{self, Resolver},
     meta::{Meta, Strings},
     names,
-    output::{CONNECTION_TYPE, Output},
+    output::{CONNECTION_TYPE, Output, Purpose},
     status::{Problem, Reason, Status},
 };
 
@@ -150,7 +150,12 @@ pub fn poll_interval(meta: &Meta) -> Result<Duration, Problem> {
 }
 
 /// The connection Secret `id`, with the given values.
-pub fn connection_output(id: Id, values: impl Iterator<Item = (String, String)>, stamp: Stamp) -> Output {
+pub fn connection_output(
+    id: Id,
+    values: impl Iterator<Item = (String, String)>,
+    stamp: Stamp,
+    purpose: Purpose,
+) -> Output {
     // Map keys end up in these names, and may hold any character.
     let entry =
         |(key, value): (String, String)| (key.replace(|c| !names::is_key_char(c), "_"), value.into_bytes());
@@ -162,6 +167,7 @@ pub fn connection_output(id: Id, values: impl Iterator<Item = (String, String)>,
         labels,
         annotations,
         stamp,
+        purpose,
     }
 }
 

@@ -85,6 +85,10 @@ pub struct TypeMapping {
     pub external_name: Option<Text>,
     /// What only one object may own; by default the import id.
     pub claim: Option<Text>,
+    /// Gives nothing if the attributes are of a resource that does not exist, for reads that never say so.
+    pub exists: Option<Text>,
+    /// Arguments that an import cannot read. They are taken to be as the spec says.
+    pub unreadable: Vec<String>,
     /// Whether creating it twice does no harm.
     pub repeatable: bool,
     /// The arguments that clients log in with.

@@ -37,6 +37,20 @@ pub struct Output {
     pub annotations: Strings,
     /// The inputs that the values came from.
     pub stamp: Stamp,
+    /// What it is for.
+    pub purpose: Purpose,
+}
+
+/// What an output is for, which decides what it may take over and remove.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    /// It is rendered from templates.
+    Template,
+    /// It has every secret value of a resource.
+    Connection,
+    /// It has those of an imported resource. Some are shown only at creation, so the Secret may hold
+    /// the last copy, and no key is removed.
+    PartialConnection,
 }
 
 /// The object that an output belongs to.
@@ -169,7 +183,8 @@ impl Output {
     fn written(&self, owner: &Owner, current: &Source) -> Result<Ownership, Problem> {
         let ownership = Ownership::of(current);
         // Crossplane lets a resource take a connection Secret that nobody controls.
-        let is_free = [&self.r#type, &current.r#type].iter().all(|r#type| *r#type == CONNECTION_TYPE)
+        let is_free = self.purpose != Purpose::Template
+            && current.r#type == CONNECTION_TYPE
             && current.meta.controller().is_none()
             && ownership.is_none();
         if !(owner.is_linked(current) || is_output_of(current, &owner.id) || is_free) {
@@ -177,8 +192,10 @@ impl Output {
             return Err(Reason::Conflict.because(cause));
         }
         // A controller that came before Marline kept no record, and wrote all of the data.
-        Ok(ownership
-            .unwrap_or_else(|| Ownership { data: current.keys().cloned().collect(), ..Default::default() }))
+        let mut written = ownership
+            .unwrap_or_else(|| Ownership { data: current.keys().cloned().collect(), ..Default::default() });
+        written.data.retain(|_| self.purpose != Purpose::PartialConnection);
+        Ok(written)
     }
 
     fn all_annotations(&self, owner: &Owner) -> Strings {
@@ -246,6 +263,7 @@ mod tests {
             labels: entries.clone(),
             annotations: entries,
             stamp: Stamp::default(),
+            purpose: Purpose::Template,
         }
     }
 
@@ -281,6 +299,20 @@ mod tests {
         assert_eq!(refusal(owner("other", "new"), &manifest), Some(Reason::Conflict));
         manifest["metadata"]["name"] = "copy".into();
         assert_eq!(refusal(owner("t", "new"), &manifest), Some(Reason::Conflict));
+    }
+
+    #[test]
+    fn only_a_resource_takes_a_free_connection_secret_and_an_imported_one_keeps_its_keys() {
+        let free = stored(&json!({"type": CONNECTION_TYPE, "data": {"attribute.secret": "eA=="}}));
+        let data = |purpose| {
+            let output = Output { r#type: CONNECTION_TYPE.into(), purpose, ..output(Strings::new()) };
+            match output.plan(&owner("t", "uid"), Some(&free)) {
+                Ok(Step::Patch(patch)) => patch["data"].clone(),
+                _ => Json::Null,
+            }
+        };
+        let purposes = [Purpose::Template, Purpose::Connection, Purpose::PartialConnection];
+        assert_eq!(purposes.map(data), [Json::Null, json!({"attribute.secret": null}), json!({})]);
     }
 
     proptest! {

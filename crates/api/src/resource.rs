@@ -42,7 +42,13 @@ impl Resource {
     /// The kind `kind` of `api_version`, with the regular English plural.
     pub fn new(api_version: &str, kind: &str, scope: Scope) -> Self {
         let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
-        Self { kind: Kind::new(group, kind), version: version.to_owned(), plural: plural(kind), singular: kind.to_lowercase(), scope }
+        Self {
+            kind: Kind::new(group, kind),
+            version: version.to_owned(),
+            plural: plural(kind),
+            singular: kind.to_lowercase(),
+            scope,
+        }
     }
 
     /// A served version of the kind that the CustomResourceDefinition `crd` defines, the stored one if possible.

@@ -11,7 +11,7 @@ use crate::{
     inputs::{Inputs, Unresolved},
     meta::Strings,
     names,
-    output::{Output, SIZE_LIMIT},
+    output::{Output, Purpose, SIZE_LIMIT},
     resource::{Resource, Scope},
     source::{Data, STATE_TYPE},
     status::{Problem, Reason},
@@ -95,6 +95,7 @@ impl Spec {
             labels: metadata.labels.clone(),
             annotations: metadata.annotations.clone(),
             stamp,
+            purpose: Purpose::Template,
         })
     }
 

@@ -110,6 +110,11 @@ impl Providers {
             }
             kinds::install(&installer, &catalog, &foreign).await?;
         }
+        // Nothing is reconciled between the stop and the start, so the stop must not wait for a slow change.
+        let running = self.serving.lock().get(&object.id).cloned();
+        if let Some(running) = running {
+            running.family.lull().await;
+        }
         self.forget(&object.id).await;
         let family = Family::watch(runtime, catalog, driver.clone(), &foreign);
         let caught_up = async {

@@ -11,7 +11,7 @@ use marline_api::{
     catalog::Catalog,
     config::{Ambient, IN_USE, Settings, Spec},
     inputs::Unresolved,
-    status::Reason,
+    status::{Problem, Reason},
 };
 use marline_refs::{ALLOW_NAMESPACES, Id, Kind};
 use marline_runtime::{Failure, Object, Objects, Runtime, Tasks};
@@ -93,13 +93,28 @@ impl Configs {
     /// ones that worked.
     pub async fn settings_for_deletion(&self, user: &Id, id: &Id) -> Result<Settings, Failure> {
         match self.settings(user, id).await {
-            Err(Failure::Blocked(lost))
-                if matches!(lost.reason, Reason::SourceNotFound | Reason::KeyNotFound) =>
-            {
-                State::of(&self.runtime, id).load().await?.ok_or(lost.into())
+            Err(Failure::Blocked(problem)) if self.is_lost(user, id, &problem).await? => {
+                State::of(&self.runtime, id).load().await?.ok_or(problem.into())
             }
             settings => settings,
         }
+    }
+
+    /// A Secret takes its consent with it when it goes, so `NotGranted` may mean lost as well as withdrawn.
+    async fn is_lost(&self, user: &Id, id: &Id, problem: &Problem) -> Result<bool, Failure> {
+        if problem.reason != Reason::NotGranted {
+            return Ok(matches!(problem.reason, Reason::SourceNotFound | Reason::KeyNotFound));
+        }
+        let (_, config) = self.find(id)?;
+        for edge in config.spec.iter().flat_map(|spec| spec.edges(id, &self.catalog)) {
+            let source = self.runtime.source(&edge.target).await?;
+            if source.is_some_and(|source| {
+                !self.runtime.permits(id, &edge.target, source.meta.annotation(ALLOW_NAMESPACES))
+            }) {
+                return Ok(false);
+            }
+        }
+        Ok(self.permits(user, &config))
     }
 
     /// Makes sure that the config `id` cannot go, and keeps `link`'s settings for deletions. Call it when

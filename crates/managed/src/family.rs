@@ -13,6 +13,7 @@ use marline_api::{
 };
 use marline_refs::{Id, Kind};
 use marline_runtime::{Failure, Object, Objects, Runtime, Tasks};
+use tokio::sync::watch;
 
 use crate::{
     Driver,
@@ -34,6 +35,8 @@ pub struct Family {
     /// Those, and the kinds that their references lead to.
     kinds: HashMap<Kind, Arc<Objects<Spec>>>,
     tasks: Tasks,
+    /// Has one receiver for each outside change under way.
+    changes: watch::Sender<()>,
 }
 
 impl Family {
@@ -76,6 +79,7 @@ impl Family {
             served,
             kinds,
             tasks,
+            changes: watch::Sender::new(()),
         })
     }
 
@@ -106,11 +110,23 @@ impl Family {
         }
     }
 
+    /// Returns at a moment when no outside change is under way, so that stopping would be quick.
+    pub async fn lull(&self) {
+        self.changes.closed().await;
+    }
+
     /// Lets the reconciles under way finish, then closes its watches and connections.
     pub async fn stop(&self) {
         self.tasks.stop().await;
         self.served.iter().for_each(|(_, objects)| objects.retire());
         self.configs.close();
+    }
+
+    /// Makes an outside change, as the leader only.
+    pub(crate) async fn change<T>(&self, change: impl Future<Output = T>) -> T {
+        self.runtime.client.leading().await;
+        let _under_way = self.changes.subscribe();
+        change.await
     }
 
     pub(crate) fn kind(&self, resource: &Resource) -> Option<&Objects<Spec>> {

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use marline_api::{Json, JsonMap, catalog::ManagedType};
+use marline_refs::Id;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -12,9 +13,11 @@ use crate::driver::Observed;
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Record {
-    /// The UID of the object, and the outside system, that the rest was learnt for.
-    pub uid: String,
-    pub endpoint: String,
+    /// What the rest was learnt for.
+    #[serde(flatten)]
+    pub binding: Binding,
+    /// Whether this object made the resource, rather than found it.
+    pub created: bool,
     /// The import id that is this object's. It is stored before a create, so that one which was cut
     /// short is recognised and not made twice.
     pub id: Option<String>,
@@ -29,6 +32,16 @@ pub struct Record {
     pub observed: Option<Observed>,
 }
 
+/// The object, and where it works.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Binding {
+    pub uid: String,
+    pub config: Option<Id>,
+    /// The outside system that the config leads to.
+    pub endpoint: String,
+}
+
 /// What a change to some arguments amounts to.
 pub struct Change {
     /// The arguments that may change outside.
@@ -40,14 +53,23 @@ pub struct Change {
 }
 
 impl Record {
-    /// Takes the record over for the object `uid` working on `endpoint`. If either is new, this is a
-    /// restore or a move, and the logins there may be older or newer than the ones recorded.
-    pub fn bind(&mut self, ty: &ManagedType, uid: &str, endpoint: &str) {
-        if (self.uid.as_str(), self.endpoint.as_str()) != (uid, endpoint) {
+    /// Takes the record over. A new UID or endpoint means a restore or a failover, and the logins there
+    /// may be older or newer than the ones recorded.
+    pub fn bind(&mut self, ty: &ManagedType, new: Binding) {
+        if (&self.binding.uid, &self.binding.endpoint) != (&new.uid, &new.endpoint) {
             let logins = self.arguments.iter().filter(|(name, _)| ty.mapping.login.contains(name));
             self.pending.extend(logins.map(|(name, value)| (name.clone(), value.clone())));
-            (self.uid, self.endpoint) = (uid.to_owned(), endpoint.to_owned());
         }
+        self.binding = new;
+    }
+
+    /// The config that the record was made through, if `new` names another for another outside system.
+    /// What has the same name there is not the resource described here.
+    pub fn left_behind(&self, new: &Binding) -> Option<&Id> {
+        self.binding
+            .config
+            .as_ref()
+            .filter(|_| self.binding.config != new.config && self.binding.endpoint != new.endpoint)
     }
 
     /// What it takes to get to `arguments`.
@@ -88,7 +110,7 @@ impl Record {
 
     /// Notes that the resource described so far is gone, or is no longer the one meant.
     pub fn clear(&mut self) {
-        *self = Self { uid: self.uid.clone(), endpoint: self.endpoint.clone(), ..Self::default() };
+        *self = Self { binding: self.binding.clone(), claims: self.claims.clone(), ..Self::default() };
     }
 
     fn differs(&self, name: &str, arguments: &JsonMap) -> bool {
@@ -98,7 +120,10 @@ impl Record {
 
 fn is_alike(old: &JsonMap, new: &JsonMap) -> bool {
     let is_empty = |value: &Json| value.is_null() || *value == json!([]) || *value == json!({});
-    old.len() == new.len() && old.iter().all(|(name, old)| new.get(name).is_some_and(|new| old == new || (is_empty(old) && is_empty(new))))
+    old.len() == new.len()
+        && old.iter().all(|(name, old)| {
+            new.get(name).is_some_and(|new| old == new || (is_empty(old) && is_empty(new)))
+        })
 }
 
 #[cfg(test)]
@@ -163,7 +188,7 @@ mod tests {
     #[test]
     fn a_restored_object_sends_its_login_again() {
         let mut record = stored();
-        record.bind(&role(), "another uid", &record.endpoint.clone());
+        record.bind(&role(), Binding { uid: "another".into(), ..record.binding.clone() });
         assert_eq!(change(&record, record.arguments.clone().into()), json!([["password"], ["password"]]));
     }
 }

@@ -1,12 +1,15 @@
 //! The reconciler of one managed kind. A [`Pass`] does the work; this reports how it went.
 
 mod converge;
+mod create;
 mod delete;
 mod intent;
 mod outside;
 mod ownership;
 mod preview;
+mod publish;
 mod references;
+mod update;
 mod wanted;
 
 use std::{collections::HashMap, sync::Arc, time::Duration};

@@ -113,8 +113,9 @@ impl Installer {
                 if !is_ours(&meta) {
                     return Err(not_ours(&id.name).into());
                 }
+                // Its objects' finalizers hold it, so their controller must run. Once gone, it is made again.
                 if meta.is_deleting() {
-                    return Err(Reason::Waiting.because(format_args!("{id} is being deleted")).into());
+                    return Ok(meta);
                 }
                 let spec = keep_stored_versions(manifest["spec"].clone(), &live);
                 if live["spec"] == spec && self.is_marked(&meta) {
@@ -132,9 +133,7 @@ impl Installer {
 
     /// With an owner, removing the package that first installed it would collect it and all its objects.
     fn is_marked(&self, crd: &Meta) -> bool {
-        crd.annotation(SERVED_BY) == Some(&self.server)
-            && crd.owner_references.is_empty()
-            && !crd.is_deleting()
+        crd.annotation(SERVED_BY) == Some(&self.server) && crd.owner_references.is_empty()
     }
 }
 

@@ -230,7 +230,9 @@ impl<S: DeserializeOwned + Send + Sync + 'static> Objects<S> {
         let Some(new) = Object::parse(&self.resource, json).map(Arc::new) else { return };
         let mut entries = self.entries.lock();
         let old = entries.get(&new.id).map(|entry| entry.object.clone());
-        if !supersedes(old.as_ref().map(|old| &old.meta), &new.meta) { return; }
+        if !supersedes(old.as_ref().map(|old| &old.meta), &new.meta) {
+            return;
+        }
         let entry = entries.entry(new.id.clone()).or_insert(Entry {
             object: new.clone(),
             own_meta: None,

@@ -61,8 +61,13 @@ impl Terraform {
             description: schema.block.description.clone(),
             fields: marline_schema::fields(&schema.block),
         });
-        let catalog =
-            Catalog::new(spec, mapping, marline_schema::fields(&schema.provider.block), offers.collect(), &all_types);
+        let catalog = Catalog::new(
+            spec,
+            mapping,
+            marline_schema::fields(&schema.provider.block),
+            offers.collect(),
+            &all_types,
+        );
         Ok(Self { catalog: Arc::new(catalog), pin, binary, schema: Arc::new(schema) })
     }
 }

@@ -70,16 +70,23 @@ pub async fn plan(
 
     let mut changes = block.changed(&prior.value, &plan.planned);
     changes.extend(plan.requires_replace.iter().filter_map(|path| fault::names(path).into_iter().next()));
-    let is_write_only = |name: &&String| {
-        desired.arguments.contains_key(*name)
-            && block.fields.get(*name).is_some_and(|field| holds(field, |field| field.write_only))
+    // A write-only value shows in no plan. One inside a block travels only if that block changes too.
+    let is_unsent = |name: &&String| {
+        let field = block.fields.get(*name).filter(|_| desired.arguments.contains_key(*name));
+        field.is_some_and(|field| {
+            if field.write_only {
+                changes.is_empty()
+            } else {
+                holds(field, |field| field.write_only) && !changes.contains(name)
+            }
+        })
     };
-    match desired.resend.iter().find(is_write_only) {
-        Some(name) if changes.is_empty() => {
+    match desired.resend.iter().find(is_unsent) {
+        Some(name) => {
             let cause = "the provider sends a new write-only value only when the version beside it changes";
             Err(Fault { path: vec![name.clone()], ..FaultClass::Invalid.because(cause) })
         }
-        _ => Ok((plan, changes)),
+        None => Ok((plan, changes)),
     }
 }
 
@@ -108,7 +115,9 @@ fn with_versions(block: &Block, arguments: &JsonMap) -> Json {
 
 fn version_of(block: &Block, name: &str) -> Option<String> {
     let companions = ["version", "revision"].map(|word| format!("{name}_{word}"));
-    companions.into_iter().find(|companion| block.fields.get(name).is_some_and(|field| field.write_only) && block.fields.contains_key(companion))
+    companions.into_iter().find(|companion| {
+        block.fields.get(name).is_some_and(|field| field.write_only) && block.fields.contains_key(companion)
+    })
 }
 
 /// Whether the planned change of a field is one that a configuration can prevent. A deprecated field

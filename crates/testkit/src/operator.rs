@@ -23,7 +23,12 @@ impl Operator {
     }
 
     /// As [`Self::start`], with the providers in `plugin_dir`.
-    pub async fn start_with(binary: &Path, kubeconfig: &Path, log_level: &str, plugin_dir: &Path) -> Result<Self> {
+    pub async fn start_with(
+        binary: &Path,
+        kubeconfig: &Path,
+        log_level: &str,
+        plugin_dir: &Path,
+    ) -> Result<Self> {
         let folder = Scratch::new()?;
         let http_port = Port::reserve()?;
         let mut command = Command::new(binary);

@@ -123,3 +123,46 @@ impl Link {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use async_trait::async_trait;
+    use marline_api::{mapping::Mapping, provider};
+
+    use super::*;
+
+    struct Unreachable;
+
+    #[async_trait]
+    impl Driver for Unreachable {
+        async fn connect(&self, _: &Settings) -> Result<Box<dyn Connection>, Fault> {
+            Err(FaultClass::Failed.because("unreachable"))
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_link_is_shared_until_it_is_idle_has_failed_or_is_outdated() {
+        let catalog = Catalog::of_configs(provider::Spec::default(), Mapping::default());
+        let (links, config) = (Links::new(Arc::new(Unreachable), Arc::new(catalog)), Id::secret("a", "b"));
+        let get = || links.get(&config, Settings::default());
+        let first = get();
+        for (pause, is_kept) in [(IDLE_LIMIT, true), (IDLE_LIMIT * 2, false)] {
+            tokio::time::advance(pause).await;
+            links.review(&config, None);
+            assert_eq!(Arc::ptr_eq(&first, &get()), is_kept);
+        }
+
+        let failed = get();
+        assert!(links.connect(&config, &failed).await.is_err() && Arc::ptr_eq(&failed, &get()));
+        tokio::time::advance(FAILURE_LIFE * 2).await;
+        let outdated = get();
+        assert!(!Arc::ptr_eq(&failed, &outdated));
+
+        links.review(
+            &config,
+            Some(&Settings { from_credentials: ["x".into()].into(), ..Settings::default() }),
+        );
+        let hanging = outdated.read(std::future::pending::<Result<(), _>>());
+        assert!(hanging.await.is_err_and(|fault| fault.message == "the config has changed"));
+    }
+}

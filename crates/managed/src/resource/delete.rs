@@ -14,6 +14,7 @@ use crate::driver::Observed;
 
 impl Pass<'_> {
     pub(super) async fn delete(&mut self) -> Result<(), Failure> {
+        self.memory.settled = None;
         if !self.object.meta.has_finalizer(FINALIZER) {
             return Ok(());
         }
@@ -23,6 +24,10 @@ impl Pass<'_> {
                 self.check_turn()?;
                 self.destroy().await?;
             }
+            // The name goes before the state, or a pass cut short here would look the resource up again.
+            self.objects
+                .edit(self.object, |meta| meta.annotations.retain(|key, _| key != EXTERNAL_NAME))
+                .await?;
             self.memory.record.clear();
             self.state().delete().await?;
         }
@@ -49,9 +54,13 @@ impl Pass<'_> {
         if record.observed.is_none() && record.id.is_none() && meta.annotation(EXTERNAL_NAME).is_none() {
             return Ok(intent::check(meta)?);
         }
-        let config = self.spec.config(&self.object.id, &self.family.catalog);
-        let settings = self.family.configs.settings_for_deletion(&self.object.id, &config).await?;
-        self.bind(&config, &settings);
+        let (id, configs) = (&self.object.id, &self.family.configs);
+        let mut config = self.spec.config(id, &self.family.catalog);
+        let mut settings = configs.settings_for_deletion(id, &config).await?;
+        if let Some(former) = record.left_behind(&self.binding(&config, &settings)) {
+            (config, settings) = (former.clone(), configs.settings_for_deletion(id, former).await?);
+        }
+        self.memory.record.bind(self.ty, self.binding(&config, &settings));
         self.start_working();
         let link = self.family.configs.links.get(&config, settings);
         let mut outside = self.outside(&config, &link, &JsonMap::new()).await?;

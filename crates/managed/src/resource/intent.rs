@@ -10,9 +10,15 @@ use marline_api::{
     status::{Problem, Reason},
 };
 
-pub const PENDING: &str = "crossplane.io/external-create-pending";
+const PENDING: &str = "crossplane.io/external-create-pending";
 pub const SUCCEEDED: &str = "crossplane.io/external-create-succeeded";
 pub const FAILED: &str = "crossplane.io/external-create-failed";
+
+/// Notes that a create is about to start. An external name can only be that of a predecessor.
+pub fn begin(meta: &mut Meta) {
+    meta.annotations.remove(EXTERNAL_NAME);
+    mark(meta, PENDING);
+}
 
 /// Sets one of the three annotations to now.
 pub fn mark(meta: &mut Meta, annotation: &str) {

@@ -82,16 +82,17 @@ impl<'a> Outside<'a> {
     }
 
     pub async fn apply(&mut self, plan: Plan<'_>) -> Applied {
-        self.family.runtime.client.leading().await;
-        let applied = timeout(CHANGE_DEADLINE, plan.apply).await;
+        let applied = self.family.change(timeout(CHANGE_DEADLINE, plan.apply)).await;
         let applied = applied.unwrap_or_else(|_| Applied { observed: None, fault: Some(overdue()) });
         self.values.extend(applied.observed.iter().map(|observed| observed.attributes.clone().into()));
         applied
     }
 
     pub async fn delete(&self, current: &Observed) -> Result<(), Failure> {
-        self.family.runtime.client.leading().await;
-        let deleted = timeout(CHANGE_DEADLINE, self.connection.delete(&self.ty.name, current)).await;
+        let deleted = self
+            .family
+            .change(timeout(CHANGE_DEADLINE, self.connection.delete(&self.ty.name, current)))
+            .await;
         deleted.unwrap_or_else(|_| Err(overdue())).map_err(|fault| self.failure(Step::Delete, &fault))
     }
 
@@ -121,6 +122,14 @@ impl<'a> Outside<'a> {
 
     fn observed(&mut self, result: Result<Option<Observed>, Fault>) -> Result<Option<Observed>, Failure> {
         let observed = result.map_err(|fault| self.failure(Step::Observe, &fault))?;
+        let exists = |observed: &Observed| {
+            self.ty
+                .mapping
+                .exists
+                .iter()
+                .all(|text| text.render(&observed.attributes, self.settings()).is_some())
+        };
+        let observed = observed.filter(exists);
         self.values.extend(observed.iter().map(|observed| observed.attributes.clone().into()));
         Ok(observed)
     }

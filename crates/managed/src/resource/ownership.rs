@@ -2,6 +2,7 @@
 
 use marline_api::{
     JsonMap,
+    config::Settings,
     form::Field,
     managed::EXTERNAL_NAME,
     status::{Problem, Reason},
@@ -10,7 +11,7 @@ use marline_refs::{Access, Id};
 use marline_runtime::Failure;
 
 use super::{Pass, outside::Outside, wanted::Wanted};
-use crate::{driver::Observed, state::digest};
+use crate::{driver::Observed, record::Binding, state::digest};
 
 /// What there is outside.
 pub enum Found {
@@ -27,10 +28,20 @@ impl Pass<'_> {
         outside: &mut Outside<'_>,
         wanted: &Wanted,
     ) -> Result<Found, Failure> {
-        let known = self.memory.record.observed.as_ref().filter(|known| !self.is_redirected(wanted, known));
-        if let Some(known) = known
-            && let Some(current) = outside.read(known).await?
-        {
+        let known = self.memory.record.observed.clone().filter(|known| !self.is_redirected(wanted, known));
+        let current = match &known {
+            Some(known) => outside.read(known).await?,
+            None => None,
+        };
+        let binding = self.binding(outside.config, &outside.link.settings);
+        if let Some(former) = self.memory.record.left_behind(&binding).filter(|_| current.is_some()) {
+            let cause = format!(
+                "it was made through {former}, and this config's system has its own resource of that name"
+            );
+            return Err(Reason::Conflict.because(cause).at("spec.providerConfigRef").into());
+        }
+        self.memory.record.bind(self.ty, binding);
+        if let Some(current) = current {
             self.claim(outside, &current.attributes)?;
             return Ok(Found::Known(current));
         }
@@ -40,7 +51,11 @@ impl Pass<'_> {
             .import_id(outside, wanted.identity())
             .filter(|id| self.ty.mapping.id.is_some() || Some(id) != former.as_ref());
         let Some(id) = id else { return Ok(Found::Nothing) };
-        let Some(current) = outside.import(&id).await? else { return Ok(Found::Nothing) };
+        let Some(mut current) = outside.import(&id).await? else { return Ok(Found::Nothing) };
+        let unreadable =
+            wanted.identity().iter().filter(|(name, _)| self.ty.mapping.unreadable.contains(name));
+        current.attributes.extend(unreadable.map(|(name, value)| (name.clone(), value.clone())));
+
         self.check_unclaimed(outside, &current.attributes)?;
         if self.object.id.is_namespaced()
             && !self.is_named(wanted)
@@ -74,7 +89,7 @@ impl Pass<'_> {
             Some(claim) => claim.render(values, outside.settings())?,
             None => values.get("id").filter(|_| !mapping.repeatable)?.as_str()?.to_owned(),
         };
-        Some(digest(&[&self.ty.name, &self.memory.record.endpoint, &name]))
+        Some(digest(&[&self.ty.name, &self.memory.record.binding.endpoint, &name]))
     }
 
     /// Makes the resource with these arguments or attributes this object's, unless it only observes.
@@ -84,8 +99,7 @@ impl Pass<'_> {
         };
         let family = self.family;
         match family.claims.take(&claim, &self.object.id, |id| family.is_served(id)) {
-            // Without a mapping nothing says that ids are unique, so only a takeover is refused.
-            Err(_) if self.ty.mapping.id.is_none() && self.ty.mapping.claim.is_none() => Ok(()),
+            Err(_) if self.is_own_making() => Ok(()),
             Err(holder) => Err(self.conflict(holder)),
             Ok(()) => {
                 for claims in [&mut self.memory.claims, &mut self.memory.record.claims] {
@@ -113,7 +127,27 @@ impl Pass<'_> {
     pub(super) fn other_owner(&self, outside: &Outside, values: &JsonMap) -> Option<Id> {
         let holder =
             self.family.claims.holder(&self.claim_of(outside, values)?, |id| self.family.is_served(id));
-        holder.filter(|holder| *holder != self.object.id)
+        holder.filter(|holder| *holder != self.object.id && !self.is_own_making())
+    }
+
+    /// Without a mapping nothing says that ids are unique, so what an object made is its own whatever its id.
+    fn is_own_making(&self) -> bool {
+        self.memory.record.created && self.ty.mapping.id.is_none() && self.ty.mapping.claim.is_none()
+    }
+
+    /// Gives up every claim.
+    pub(super) fn release_claims(&mut self) {
+        self.memory.record.claims.clear();
+        self.memory.claims.drain(..).for_each(|claim| self.family.claims.release(&claim, &self.object.id));
+    }
+
+    /// Where the object works with those `settings` of `config`.
+    pub(super) fn binding(&self, config: &Id, settings: &Settings) -> Binding {
+        let mapped = self.family.catalog.mapping.config.endpoint.as_ref();
+        let endpoint = mapped.and_then(|endpoint| endpoint.render(&JsonMap::new(), &settings.values));
+        // For all that is known, the administrator's configs lead to one system.
+        let endpoint = endpoint.unwrap_or_else(|| config.namespace.to_string());
+        Binding { uid: self.object.meta.uid.clone(), config: Some(config.clone()), endpoint }
     }
 
     /// An observer may look at what another owns, unless that would show it another namespace's secrets.

@@ -47,7 +47,6 @@ impl Pass<'_> {
         let wanted = self.wanted(Some(&inputs))?;
         let config = self.spec.config(&self.object.id, &self.family.catalog);
         let settings = self.family.configs.settings(&self.object.id, &config).await?;
-        self.bind(&config, &settings);
         let link = self.family.configs.links.get(&config, settings);
         let mut outside = self.outside(&config, &link, wanted.identity()).await?;
         let current = match self.find(&mut outside, &wanted).await? {

@@ -26,6 +26,8 @@ impl Pass<'_> {
         resolved: &mut Vec<Resolved>,
     ) -> Result<Option<Json>, Problem> {
         let parent = path.strip_suffix(&choice.field.name).unwrap_or_default();
+        let mut earlier = Resolved::all_in(&self.object.status);
+        earlier.retain(|earlier| earlier.field == path);
         let (spelled, targets) = match choice.decide() {
             Decision::Given(value) => return Ok(value.cloned()),
             Decision::Named => (
@@ -33,8 +35,11 @@ impl Pass<'_> {
                 choice.named().map(|(id, policy)| (id, policy.is_optional())).collect(),
             ),
             Decision::Selected(selector) => {
-                let (picked, is_optional) =
-                    (self.select(path, choice, selector), selector.policy.is_optional());
+                let (mut picked, is_optional) =
+                    (self.select(&earlier, choice, selector), selector.policy.is_optional());
+                if picked.is_empty() && is_optional && !choice.field.ty.is_list() {
+                    picked.extend(earlier.first().map(|earlier| earlier.target.clone()));
+                }
                 if picked.is_empty() && !is_optional {
                     let cause = format!(
                         "no {} that this namespace may use matches",
@@ -49,7 +54,12 @@ impl Pass<'_> {
         };
         let mut values = Vec::new();
         for (target, is_optional) in targets {
-            match self.value_of(&target, choice) {
+            // Doing without a value that was there would reset the argument outside.
+            let last_good = earlier.iter().find(|earlier| is_optional && earlier.target == target);
+            match self
+                .value_of(&target, choice)
+                .or_else(|problem| last_good.map(|good| good.value.clone()).ok_or(problem))
+            {
                 Ok(value) => {
                     values.push(value.clone());
                     resolved.push(Resolved { field: path.to_owned(), target, value });
@@ -78,16 +88,19 @@ impl Pass<'_> {
     }
 
     /// A selector keeps its earlier choice for as long as that matches; otherwise it takes the lowest name.
-    fn select(&mut self, path: &str, choice: &Choice, selector: &Selector) -> Vec<Id> {
+    fn select(&mut self, earlier: &[Resolved], choice: &Choice, selector: &Selector) -> Vec<Id> {
         let (object, candidates) = (self.object, choice.candidates(selector));
         let matches = |pass: &Self, other: &Object<Spec>| {
             other.id != object.id
                 && selector.matches(&object.meta, &other.meta)
                 && pass.is_usable(&object.id, other)
         };
-        let earlier = Resolved::all_in(&object.status).into_iter().filter(|earlier| earlier.field == path);
-        let earlier: Vec<Id> =
-            earlier.map(|earlier| earlier.target).filter(|id| id.namespace == candidates.namespace).collect();
+
+        let earlier: Vec<Id> = earlier
+            .iter()
+            .map(|earlier| earlier.target.clone())
+            .filter(|id| id.namespace == candidates.namespace)
+            .collect();
         let mut picked: Vec<Id> = earlier
             .iter()
             .filter_map(|id| self.family.get(id))

@@ -24,6 +24,8 @@ pub struct Wanted {
     pub initial_shape: Json,
     /// Whether the name is a default rather than the user's word.
     pub is_name_implied: bool,
+    /// What the spec asks for that cannot be done. It is reported once the rest has been.
+    pub unmet: Option<Problem>,
 }
 
 struct Resolution<'a, 'b> {
@@ -64,16 +66,17 @@ impl Pass<'_> {
             form::collect(id, INIT_PROVIDER, fields, &spec.init_provider, &mut EdgeFinder::default())?.into();
         let implied = self.ty.name_argument.as_ref().filter(|name| !arguments.contains_key(*name));
         if let Some(argument) = implied {
-            let initial = initial.as_ref().ok().and_then(|initial| initial.get(argument));
+            let initial = initial_shape.get(argument).filter(|name| name.is_string());
             arguments.insert(argument.clone(), self.implied_name(argument, initial));
         }
         self.check(FOR_PROVIDER, &arguments)?;
+        let unmet = self.keep_login(&mut arguments, &initial_shape);
         let at_creation = initial.and_then(|initial| {
             self.check(INIT_PROVIDER, &initial)?;
             let initial = initial.into();
             Ok(form::filled(arguments.clone().into(), &initial, &initial))
         });
-        Ok(Wanted { arguments, at_creation, initial_shape, is_name_implied: implied.is_some() })
+        Ok(Wanted { arguments, at_creation, initial_shape, is_name_implied: implied.is_some(), unmet })
     }
 
     fn implied_name(&self, argument: &str, initial: Option<&Json>) -> Json {
@@ -82,6 +85,25 @@ impl Pass<'_> {
             self.memory.record.observed.as_ref().and_then(|observed| observed.attributes.get(argument));
         let known = known.filter(|name| name.is_string()).or(initial).cloned();
         external.map(Json::from).or(known).unwrap_or_else(|| self.object.meta.name.as_str().into())
+    }
+
+    /// Providers accept the removal of a password, and leave the old one working.
+    fn keep_login(&self, arguments: &mut JsonMap, initial_shape: &Json) -> Option<Problem> {
+        let logins = &self.ty.mapping.login;
+        if logins.iter().any(|name| arguments.contains_key(name) || !initial_shape[name].is_null()) {
+            return None;
+        }
+        let (name, value) =
+            logins.iter().find_map(|name| self.memory.record.arguments.get_key_value(name))?;
+        arguments.insert(name.clone(), value.clone());
+        let cause = format!(
+            "removing it does not stop the last value from working; put it back, or move it to {INIT_PROVIDER}"
+        );
+        Some(Reason::InvalidInput.because(cause).at(form::spell(
+            FOR_PROVIDER,
+            &self.ty.fields,
+            std::slice::from_ref(name),
+        )))
     }
 
     fn check(&self, root: &str, arguments: &JsonMap) -> Result<(), Problem> {

@@ -9,8 +9,16 @@ use crate::{
 };
 
 async fn deployment(space: &Space, metadata: Json) -> Handle {
-    let pod = json!({"metadata": {"labels": {"a": "b"}}, "spec": {"containers": [{"name": "c", "image": "none"}]}});
-    space.make_with("apps/v1", "Deployment", metadata, json!({"selector": {"matchLabels": {"a": "b"}}, "template": pod})).await
+    let pod =
+        json!({"metadata": {"labels": {"a": "b"}}, "spec": {"containers": [{"name": "c", "image": "none"}]}});
+    space
+        .make_with(
+            "apps/v1",
+            "Deployment",
+            metadata,
+            json!({"selector": {"matchLabels": {"a": "b"}}, "template": pod}),
+        )
+        .await
 }
 
 async fn reference_to(owner: &Handle) -> Json {
@@ -20,7 +28,15 @@ async fn reference_to(owner: &Handle) -> Json {
 }
 
 async fn write_status(object: &Handle, status: Json) {
-    object.send(Method::PATCH, "/status?fieldManager=old", "application/merge-patch+json", &json!({"status": status})).await.unwrap();
+    object
+        .send(
+            Method::PATCH,
+            "/status?fieldManager=old",
+            "application/merge-patch+json",
+            &json!({"status": status}),
+        )
+        .await
+        .unwrap();
 }
 
 #[tokio::test]
@@ -32,14 +48,20 @@ async fn templated_secrets_and_their_outputs_are_taken_over_in_place() {
     let crd = foreign_crd(&global, TEMPLATES, "TemplatedSecret", "Namespaced", json!({})).await;
     let rule = json!({"apiGroups": ["k8s.basilfx.net"], "resources": ["templatedsecrets/status"], "verbs": ["update"]});
     global.apply(json!({"apiVersion": format!("{rbac}/v1"), "kind": "ClusterRole", "metadata": {"name": "old"}, "rules": [rule]})).await;
-    lab.kubectl(&format!("create clusterrolebinding old --clusterrole=old --serviceaccount={}:default", admin.name)).await;
+    lab.kubectl(&format!(
+        "create clusterrolebinding old --clusterrole=old --serviceaccount={}:default",
+        admin.name
+    ))
+    .await;
     let controller = deployment(&admin, json!({"name": "old"})).await;
 
     let source = space.secret("source", "k", "a").await;
     let template = space.templated("t", json!({"data": {"A": "$(source > k)", "B": "b"}, "template": {"metadata": {"labels": {"x": "1"}}}})).await;
     let metadata = json!({"name": "t", "labels": {"x": "1", "y": "1"}, "ownerReferences": reference_to(&template).await});
     let output = json!({"metadata": metadata, "stringData": {"A": "a", "B": "b"}});
-    let uid = space.output("").send(Method::POST, "", "application/json", &output).await.unwrap()["metadata"]["uid"].clone();
+    let uid = space.output("").send(Method::POST, "", "application/json", &output).await.unwrap()["metadata"]
+        ["uid"]
+        .clone();
     let borrower = space.template("borrower", &format!("$({} > s > k)", admin.name)).await;
     // The old CRD lets through what Marline's would not.
     let malformed = space.templated("malformed", json!({"data": {"k": ["not text"]}})).await;
@@ -50,9 +72,15 @@ async fn templated_secrets_and_their_outputs_are_taken_over_in_place() {
     assert!(lab.operator().log().contains(&format!("marline adopt {CRD}")));
 
     let (code, report) = lab.marline(&format!("adopt {CRD} --dry-run")).await;
-    assert!(code == 1 && report.contains("3 objects, 1 unchanged") && report.contains("/borrower': NotGranted"), "{report}");
+    assert!(
+        code == 1 && report.contains("3 objects, 1 unchanged") && report.contains("/borrower': NotGranted"),
+        "{report}"
+    );
     let (code, report) = lab.marline(&format!("adopt {CRD}")).await;
-    assert!(code == 1 && report.contains(&format!("the Deployment {}/old has replicas", admin.name)), "{report}");
+    assert!(
+        code == 1 && report.contains(&format!("the Deployment {}/old has replicas", admin.name)),
+        "{report}"
+    );
     controller.patch(json!({"spec": {"replicas": 0}})).await;
     let keep_writing = async {
         for n in 0.. {
@@ -61,9 +89,13 @@ async fn templated_secrets_and_their_outputs_are_taken_over_in_place() {
         }
     };
     let command = format!("adopt {CRD} -o json");
-    let (code, report) = tokio::select! { refusal = lab.marline(&command) => refusal, () = keep_writing => unreachable!() };
+    let (code, report) =
+        tokio::select! { refusal = lab.marline(&command) => refusal, () = keep_writing => unreachable!() };
     let report: Json = serde_json::from_str(&report).unwrap();
-    assert_eq!(json!([code, report["verdict"], report["oldController"]]), json!([1, "Refused", ["'old' is writing the status of its objects"]]));
+    assert_eq!(
+        json!([code, report["verdict"], report["oldController"]]),
+        json!([1, "Refused", ["'old' is writing the status of its objects"]])
+    );
     assert!(crd.get().await["metadata"]["annotations"].is_null());
 
     assert_eq!(lab.marline(&format!("adopt {CRD}")).await.0, 0);
@@ -74,12 +106,17 @@ async fn templated_secrets_and_their_outputs_are_taken_over_in_place() {
     source.set("k", "new").await;
     space.output("t").holds("A", "new").await;
     let output = space.output("t").get().await;
-    assert_eq!(json!([output["metadata"]["uid"], output["metadata"]["labels"], output["data"]["B"]]), json!([uid, {"y": "1"}, null]));
+    assert_eq!(
+        json!([output["metadata"]["uid"], output["metadata"]["labels"], output["data"]["B"]]),
+        json!([uid, {"y": "1"}, null])
+    );
 
     // The old package's uninstaller would delete the CRD, and with it every output.
-    eventually("the deletion to be refused", async || match crd.send(Method::DELETE, "?dryRun=All", "application/json", &Json::Null).await {
-        Err(refusal) if refusal.to_string().contains("Marline has adopted this CRD") => Ok(()),
-        other => anyhow::bail!("{other:?}"),
+    eventually("the deletion to be refused", async || {
+        match crd.send(Method::DELETE, "?dryRun=All", "application/json", &Json::Null).await {
+            Err(refusal) if refusal.to_string().contains("Marline has adopted this CRD") => Ok(()),
+            other => anyhow::bail!("{other:?}"),
+        }
     })
     .await;
 }
@@ -92,7 +129,10 @@ async fn upjets_secret_keeps_reconciling_beside_the_providers_that_stay() {
     azure.add_group("group");
     let (vault_id, version) = (azure.add_vault("group", "vault"), azure.put_secret("vault", "Stored", "one"));
 
-    let package = space.global().apply(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "package"}})).await;
+    let package = space
+        .global()
+        .apply(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "package"}}))
+        .await;
     let owned = json!({"name": "old", "ownerReferences": reference_to(&package).await});
     let controller = deployment(&space, owned.clone()).await;
     let crd = foreign_crd(&global, KEY_VAULT, "Secret", "Cluster", owned).await;
@@ -100,8 +140,11 @@ async fn upjets_secret_keeps_reconciling_beside_the_providers_that_stay() {
     foreign_crd(&global, ROOT, "ProviderConfig", "Cluster", json!({})).await;
     foreign_crd(&global, ROOT, "ProviderConfigUsage", "Cluster", json!({})).await;
     let metadata = json!({"name": "default", "finalizers": ["in-use.crossplane.io"]});
-    let config = global.make_with(ROOT, "ProviderConfig", metadata, space.credentials("azure", &azure.credentials()).await).await;
-    let vault = global.make("keyvault.azure.upbound.io/v1beta2", "Vault", "vault", json!({"forProvider": {}})).await;
+    let config = global
+        .make_with(ROOT, "ProviderConfig", metadata, space.credentials("azure", &azure.credentials()).await)
+        .await;
+    let vault =
+        global.make("keyvault.azure.upbound.io/v1beta2", "Vault", "vault", json!({"forProvider": {}})).await;
     write_status(&vault, json!({"atProvider": {"id": vault_id}})).await;
 
     let source = space.secret("source", "value", "one").await;
@@ -127,7 +170,12 @@ async fn upjets_secret_keeps_reconciling_beside_the_providers_that_stay() {
 
     source.set("value", "two").await;
     let (code, report) = lab.marline(&format!("adopt {CRD} --dry-run")).await;
-    assert!(code == 1 && report.contains("Secret 'secret': Update: spec.forProvider.valueSecretRef") && report.contains("/old has replicas"), "{report}");
+    assert!(
+        code == 1
+            && report.contains("Secret 'secret': Update: spec.forProvider.valueSecretRef")
+            && report.contains("/old has replicas"),
+        "{report}"
+    );
     source.set("value", "one").await;
     controller.delete().await;
     let (code, report) = lab.marline(&format!("adopt {CRD}")).await;
@@ -148,7 +196,14 @@ async fn upjets_secret_keeps_reconciling_beside_the_providers_that_stay() {
     secret.delete().await;
     secret.gone().await;
     a_moment().await;
-    assert_eq!(config.get().await["metadata"]["finalizers"], json!(["in-use.crossplane.io", "marline.dev/in-use"]));
+    assert_eq!(
+        config.get().await["metadata"]["finalizers"],
+        json!(["in-use.crossplane.io", "marline.dev/in-use"])
+    );
     usages[1].delete().await;
-    config.until("has only Crossplane's finalizer", |config| config["metadata"]["finalizers"] == json!(["in-use.crossplane.io"])).await;
+    config
+        .until("has only Crossplane's finalizer", |config| {
+            config["metadata"]["finalizers"] == json!(["in-use.crossplane.io"])
+        })
+        .await;
 }

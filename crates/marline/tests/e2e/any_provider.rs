@@ -9,7 +9,10 @@ async fn serve(space: &Space, name: &str, mut spec: Json, settings: Json) -> Str
     spec["source"] = format!("hashicorp/{name}").into();
     space.provider(name, spec).await.reason("Ready", "Available").await;
     let api = format!("{name}.m.marline.dev/v1alpha1");
-    space.global().make(&api, "ClusterProviderConfig", "default", space.credentials(name, &settings).await).await;
+    space
+        .global()
+        .make(&api, "ClusterProviderConfig", "default", space.credentials(name, &settings).await)
+        .await;
     api
 }
 
@@ -21,8 +24,19 @@ fn with_connection(arguments: Json, secret: &str) -> Json {
 async fn a_random_password_is_replaced_only_when_allowed_and_outlives_a_restart() {
     let lab = Lab::own().await;
     let space = lab.space().await;
-    let api = serve(&space, "random", json!({"version": "3.9.0", "resources": ["random_password"]}), json!({})).await;
-    let apply = async |length| space.make(&api, "Password", "p", with_connection(json!({"length": length, "keepers": {"a/b": "c"}}), "p")).await;
+    let api =
+        serve(&space, "random", json!({"version": "3.9.0", "resources": ["random_password"]}), json!({}))
+            .await;
+    let apply = async |length| {
+        space
+            .make(
+                &api,
+                "Password",
+                "p",
+                with_connection(json!({"length": length, "keepers": {"a/b": "c"}}), "p"),
+            )
+            .await
+    };
     let value = async || space.output("p").data().await.unwrap()["attribute.result"].clone();
     let password = apply(16).await;
     synced(&password).await;
@@ -44,8 +58,24 @@ async fn a_random_password_is_replaced_only_when_allowed_and_outlives_a_restart(
     assert_eq!(lab.writes(start).iter().filter(|write| *write == "patch secrets p").count(), 1);
     lab.stop().await;
     space.output("p").delete().await;
+    // Make it the state of an older release of the provider, which did not yet have the hash.
+    let name = lab
+        .kubectl("get secrets -n marline-system -l marline.dev/state -o jsonpath={.items[0].metadata.name}")
+        .await;
+    let state = lab.within("marline-system").await.output(&name);
+    let read_state =
+        async || serde_json::from_slice::<Json>(&state.data().await.unwrap()["state.json"]).unwrap();
+    let mut old = read_state().await;
+    old["observed"]["notes"]["schemaVersion"] = 0.into();
+    old["observed"]["attributes"]
+        .as_object_mut()
+        .unwrap()
+        .retain(|name, _| name != "bcrypt_hash" && name != "numeric");
+    state.set("state.json", old.to_string()).await;
     lab.start().await;
     space.output("p").holds("attribute.result", &second).await;
+    assert_eq!(read_state().await["observed"]["notes"]["schemaVersion"], 3);
+    assert!(space.output("p").data().await.unwrap()["attribute.bcrypt_hash"].starts_with(b"$2"));
 
     // Lost for good, it stops rather than make another.
     lab.stop().await;
@@ -58,10 +88,16 @@ async fn a_random_password_is_replaced_only_when_allowed_and_outlives_a_restart(
 #[tokio::test]
 async fn a_certificate_is_made_from_a_generated_key() {
     let space = space().await;
-    let api = serve(&space, "tls", json!({"version": "4.3.0", "resources": ["tls_private_key", "tls_self_signed_cert"]}), json!({})).await;
+    let api = serve(
+        &space,
+        "tls",
+        json!({"version": "4.3.0", "resources": ["tls_private_key", "tls_self_signed_cert"]}),
+        json!({}),
+    )
+    .await;
     let arguments = json!({
         "privateKeyPemSecretRef": {"name": "key", "key": "attribute.private_key_pem"},
-        "subject": {"commonName": "example.test", "streetAddress": ["a", "b"]},
+        "subject": [{"commonName": "example.test", "streetAddress": ["a", "b"]}],
         "allowedUses": ["server_auth"],
         "validityPeriodHours": 1,
     });
@@ -74,24 +110,40 @@ async fn a_certificate_is_made_from_a_generated_key() {
     assert_eq!(observed["subject"], arguments["subject"]);
     assert!(!object.to_string().contains("PRIVATE KEY"));
 
-    certificate.patch(json!({"spec": {"forProvider": {"subject": {"commonName": "other.test"}}}})).await;
+    certificate.patch(json!({"spec": {"forProvider": {"subject": [{"commonName": "other.test"}]}}})).await;
     certificate.says("Synced", "ReplacementRequired", "spec.forProvider.subject").await;
 }
 
 #[tokio::test]
 async fn a_secret_follows_into_vault() {
     let (space, vault) = (space().await, Vault::start().await.unwrap());
-    let spec = json!({"version": "5.9.0", "resources": ["vault_mount", "vault_kv_secret_v2", "vault_policy"]});
+    let spec =
+        json!({"version": "5.9.0", "resources": ["vault_mount", "vault_kv_secret_v2", "vault_policy"]});
     let api = serve(&space, "vault", spec, vault.credentials()).await;
-    let stored = async |name: &str| vault.request("GET", &format!("apps/data/{name}"), None).await.ok().map(|reply| reply["data"]["data"]["v"].clone());
+    let stored = async |name: &str| {
+        vault
+            .request("GET", &format!("apps/data/{name}"), None)
+            .await
+            .ok()
+            .map(|reply| reply["data"]["data"]["v"].clone())
+    };
     let source = space.secret("source", "json", r#"{"v": "1"}"#).await;
     let mut secrets = Vec::new();
     for (name, field) in [("plain", "dataJsonSecretRef"), ("write-only", "dataJsonWoSecretRef")] {
         let arguments = json!({"mountRef": {"name": "apps"}, field: {"name": "source", "key": "json"}, "customMetadata": {"maxVersions": 5}});
         secrets.push(space.make(&api, "KvSecretV2", name, json!({"forProvider": arguments})).await);
     }
-    let mount = space.make(&api, "Mount", "apps", json!({"forProvider": {"type": "kv", "options": {"version": "2"}}})).await;
-    let policy = space.make(&api, "Policy", "read", json!({"forProvider": {"policy": "path \"apps/*\" { capabilities = [\"read\"] }"}})).await;
+    let mount = space
+        .make(&api, "Mount", "apps", json!({"forProvider": {"type": "kv", "options": {"version": "2"}}}))
+        .await;
+    let policy = space
+        .make(
+            &api,
+            "Policy",
+            "read",
+            json!({"forProvider": {"policy": "path \"apps/*\" { capabilities = [\"read\"] }"}}),
+        )
+        .await;
     synced(&policy).await;
     assert!(vault.request("GET", "sys/policies/acl/read", None).await.is_ok());
     for secret in &secrets {
@@ -118,7 +170,8 @@ async fn an_unmapped_aws_parameter_is_created_rotated_imported_and_deleted() {
     let spec = json!({"version": "6.46.0", "resources": ["aws_ssm_parameter"], "env": variables(moto.env())});
     let api = serve(&space, "aws", spec, moto.credentials()).await;
     let stored = async |name: &str| {
-        let reply = moto.call("ssm", "AmazonSSM.GetParameter", json!({"Name": name, "WithDecryption": true})).await;
+        let reply =
+            moto.call("ssm", "AmazonSSM.GetParameter", json!({"Name": name, "WithDecryption": true})).await;
         reply.ok().map(|reply| reply["Parameter"]["Value"].clone())
     };
     let source = space.secret("source", "k", "1").await;
@@ -130,9 +183,23 @@ async fn an_unmapped_aws_parameter_is_created_rotated_imported_and_deleted() {
     parameter.until("has a new stamp", |now| now["status"]["stamp"] != before["status"]["stamp"]).await;
     assert_eq!(stored("token").await.unwrap(), "2");
 
-    let named = |name: &str, id: &str| json!({"name": name, "annotations": {"crossplane.io/external-name": id}});
-    space.make_with(&api, "SsmParameter", named("rival", "token"), spec.clone()).await.reason("Synced", "Conflict").await;
+    let named =
+        |name: &str, id: &str| json!({"name": name, "annotations": {"crossplane.io/external-name": id}});
+    space
+        .make_with(&api, "SsmParameter", named("rival", "token"), spec.clone())
+        .await
+        .reason("Synced", "Conflict")
+        .await;
     space.handle(&api, "SsmParameter", "rival").delete().await;
+    // Watching it first is no way in.
+    let mut watching = spec.clone();
+    watching["managementPolicies"] = json!(["Observe"]);
+    synced(&space.make_with(&api, "SsmParameter", named("watcher", "token"), watching).await).await;
+    let watcher = space.make_with(&api, "SsmParameter", named("watcher", "token"), spec.clone()).await;
+    watcher.reason("Synced", "Conflict").await;
+    watcher.delete().await;
+    watcher.gone().await;
+    assert_eq!(stored("token").await.unwrap(), "2");
     let put = json!({"Name": "/old/one", "Value": "0", "Type": "SecureString", "Description": "kept"});
     moto.call("ssm", "AmazonSSM.PutParameter", put).await.unwrap();
     let imported = space.make_with(&api, "SsmParameter", named("imported", "/old/one"), spec).await;
@@ -144,7 +211,11 @@ async fn an_unmapped_aws_parameter_is_created_rotated_imported_and_deleted() {
     parameter.gone().await;
     assert_eq!(stored("token").await, None);
     // Without settings it would look for the machine's own credentials, so a tenant may not have it.
-    space.make(&api, "ProviderConfig", "own", json!({"credentials": {"source": "None"}})).await.says("Ready", "InvalidInput", "tenantSettings").await;
+    space
+        .make(&api, "ProviderConfig", "own", json!({"credentials": {"source": "None"}}))
+        .await
+        .says("Ready", "InvalidInput", "tenantSettings")
+        .await;
 }
 
 #[tokio::test]
@@ -155,7 +226,8 @@ async fn a_helm_release_works_over_protocol_6_with_secrets_in_nested_attributes(
     let template = "{apiVersion: v1, kind: Secret, metadata: {name: made}, stringData: {k: '{{ .Values.a }}{{ .Values.b }}'}}";
     std::fs::write(chart.join("templates/secret.yaml"), format!("# A Secret.\n{template}")).unwrap();
     let settings = json!({"kubernetes": {"config_path": space.lab.cluster.kubeconfig()}});
-    let api = serve(&space, "helm", json!({"version": "3.1.2", "resources": ["helm_release"]}), settings).await;
+    let api =
+        serve(&space, "helm", json!({"version": "3.1.2", "resources": ["helm_release"]}), settings).await;
 
     let source = space.secret("source", "k", "hidden-one").await;
     let arguments = json!({

@@ -32,13 +32,15 @@ async fn patiently(object: &Handle, holds: impl Fn(&Json) -> bool) -> Json {
 #[tokio::test]
 async fn a_group_a_vault_and_a_secret_apply_as_upjet_has_them() {
     let (space, azure) = (space().await, Azure::start().await.unwrap());
-    let (global, types) = (space.global(), ["azurerm_key_vault_secret", "azurerm_key_vault", "azurerm_resource_group"]);
+    let (global, types) =
+        (space.global(), ["azurerm_key_vault_secret", "azurerm_key_vault", "azurerm_resource_group"]);
     provider(&space, &azure, &types).await.reason("Ready", "Available").await;
     let mut wrong = azure.credentials();
     wrong["clientSecret"] = "not-the-client-secret".into();
     global.make(ROOT, "ProviderConfig", "default", space.credentials("azure", &wrong).await).await;
 
-    let (labelled, selector) = (|name: &str| json!({"name": name, "labels": {"x": "y"}}), json!({"matchLabels": {"x": "y"}}));
+    let (labelled, selector) =
+        (|name: &str| json!({"name": name, "labels": {"x": "y"}}), json!({"matchLabels": {"x": "y"}}));
     let source = space.secret("source", "value", "one").await;
     let arguments = json!({"keyVaultIdSelector": selector, "valueSecretRef": {"namespace": space.name, "name": "source", "key": "value"}});
     let secret = global.make(KEY_VAULT, "Secret", "unnamed", json!({"forProvider": arguments})).await;
@@ -48,12 +50,23 @@ async fn a_group_a_vault_and_a_secret_apply_as_upjet_has_them() {
     let acls = json!({"bypass": "None", "defaultAction": "Deny", "ipRules": ["192.0.2.0/24"]});
     let mut arguments = json!({"location": "West Europe", "resourceGroupNameSelector": selector, "skuName": "standard", "tenantId": azure.tenant_id()});
     (arguments["networkAcls"], arguments["publicNetworkAccessEnabled"]) = (json!([acls]), false.into());
-    let vault = global.make_with(KEY_VAULT, "Vault", labelled("vault"), json!({"forProvider": arguments})).await;
-    let group = global.make_with(ROOT, "ResourceGroup", labelled("group"), json!({"forProvider": {"location": "West Europe"}})).await;
-    assert!(!group.says("Synced", "ReconcileError", "connect failed").await.contains("not-the-client-secret"));
+    let vault =
+        global.make_with(KEY_VAULT, "Vault", labelled("vault"), json!({"forProvider": arguments})).await;
+    let group = global
+        .make_with(
+            ROOT,
+            "ResourceGroup",
+            labelled("group"),
+            json!({"forProvider": {"location": "West Europe"}}),
+        )
+        .await;
+    assert!(
+        !group.says("Synced", "ReconcileError", "connect failed").await.contains("not-the-client-secret")
+    );
     space.credentials("azure", &azure.credentials()).await;
 
-    let external_name = |secret: &Json| secret["metadata"]["annotations"]["crossplane.io/external-name"].clone();
+    let external_name =
+        |secret: &Json| secret["metadata"]["annotations"]["crossplane.io/external-name"].clone();
     let first = external_name(&patiently(&secret, |secret| external_name(secret).is_string()).await);
     synced(&named).await;
     assert_eq!(first, format!("unnamed/{}", azure.secret("vault", "unnamed").unwrap().versions[0].0));
@@ -69,14 +82,25 @@ async fn a_group_a_vault_and_a_secret_apply_as_upjet_has_them() {
     assert_eq!(newer.get().await["spec"]["forProvider"]["networkAcls"], json!([acls]));
     newer.patch(json!({"spec": {"forProvider": {"networkAcls": {"bypass": "AzureServices", "defaultAction": "Deny", "ipRules": ["192.0.2.0/24"]}}}})).await;
     synced(&vault).await;
-    assert_eq!(json!([outside()["bypass"], outside()["ipRules"][0]["value"]]), json!(["AzureServices", "192.0.2.0/24"]));
+    assert_eq!(
+        json!([outside()["bypass"], outside()["ipRules"][0]["value"]]),
+        json!(["AzureServices", "192.0.2.0/24"])
+    );
     assert_eq!(vault.get().await["spec"]["forProvider"]["networkAcls"]["bypass"], "AzureServices");
 
     // A tenant, with a config of its own, can use the vault but not what others have there.
-    space.make("azure.m.upbound.io/v1beta1", "ProviderConfig", "own", space.credentials("azure", &azure.credentials()).await).await;
+    space
+        .make(
+            "azure.m.upbound.io/v1beta1",
+            "ProviderConfig",
+            "own",
+            space.credentials("azure", &azure.credentials()).await,
+        )
+        .await;
     let mut spec = own_config("own");
     spec["forProvider"] = json!({"keyVaultId": vault.get().await["status"]["atProvider"]["id"], "valueSecretRef": {"name": "source", "key": "value"}});
-    let tenants = space.make("keyvault.azure.m.upbound.io/v1beta1", "Secret", "custom-name", spec.clone()).await;
+    let tenants =
+        space.make("keyvault.azure.m.upbound.io/v1beta1", "Secret", "custom-name", spec.clone()).await;
     tenants.reason("Synced", "Conflict").await;
     spec["forProvider"]["name"] = "tenants".into();
     synced(&space.make("keyvault.azure.m.upbound.io/v1beta1", "Secret", "custom-name", spec).await).await;

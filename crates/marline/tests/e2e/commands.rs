@@ -23,8 +23,12 @@ async fn crds_are_printed_without_a_cluster_as_yaml_that_kubectl_takes() {
     ] {
         let (code, yaml) = marline(args, None).await;
         assert_eq!(code, 0, "{yaml}");
-        let names = lab.cluster.kubectl(&["apply", "--dry-run=server", "-f-", "-o", "name"], &yaml).await.unwrap();
-        assert!(names.lines().map(|line| line.rsplit('/').next().unwrap()).eq(expected.iter().copied()), "{names}");
+        let names =
+            lab.cluster.kubectl(&["apply", "--dry-run=server", "-f-", "-o", "name"], &yaml).await.unwrap();
+        assert!(
+            names.lines().map(|line| line.rsplit('/').next().unwrap()).eq(expected.iter().copied()),
+            "{names}"
+        );
     }
 }
 
@@ -54,11 +58,15 @@ async fn the_api_server_accepts_every_kind_of_aws_and_azurerm() {
             // A dry run does not reach etcd, whose limit is 1.5 MiB.
             assert!(line.len() < 1 << 20, "{line:.200}");
             let crd: Json = serde_json::from_str(line).unwrap();
-            if let Err(error) = crds.send(Method::POST, "?dryRun=All&fieldValidation=Strict", "application/json", &crd).await {
+            if let Err(error) =
+                crds.send(Method::POST, "?dryRun=All&fieldValidation=Strict", "application/json", &crd).await
+            {
                 panic!("{}: {:.1000}", crd["metadata"]["name"], error.to_string());
             }
             let (group, names) = (&crd["spec"]["group"], &crd["spec"]["names"]);
-            let mut taken = Vec::from(["kind", "listKind", "plural", "singular"].map(|name| format!("{group} {}", names[name])));
+            let mut taken = Vec::from(
+                ["kind", "listKind", "plural", "singular"].map(|name| format!("{group} {}", names[name])),
+            );
             taken.dedup();
             taken
         };

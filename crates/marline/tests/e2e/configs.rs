@@ -15,15 +15,48 @@ async fn a_config_in_use_is_counted_and_held_in_every_pairing() {
     let spec = space.credentials("admin", &postgres.credentials()).await;
     // The same name in every kind, so that a user counted for the wrong one would show.
     let pairings = [
-        (global.make(PG_CLUSTER, "ProviderConfig", &name, spec.clone()).await, &global, PG_CLUSTER, json!({"name": name})),
-        (global.make(PG, "ClusterProviderConfig", &name, spec.clone()).await, &other, PG, json!({"kind": "ClusterProviderConfig", "name": name})),
-        (space.make(PG, "ProviderConfig", &name, spec.clone()).await, &space, PG, json!({"kind": "ProviderConfig", "name": name})),
+        (
+            global.make(PG_CLUSTER, "ProviderConfig", &name, spec.clone()).await,
+            &global,
+            PG_CLUSTER,
+            json!({"name": name}),
+        ),
+        (
+            global.make(PG, "ClusterProviderConfig", &name, spec.clone()).await,
+            &other,
+            PG,
+            json!({"kind": "ClusterProviderConfig", "name": name}),
+        ),
+        (
+            space.make(PG, "ProviderConfig", &name, spec.clone()).await,
+            &space,
+            PG,
+            json!({"kind": "ProviderConfig", "name": name}),
+        ),
     ];
-    other.make(PG, "Role", "elsewhere", json!({"forProvider": {}, "providerConfigRef": pairings[2].3})).await.reason("Synced", "SourceNotFound").await;
+    other
+        .make(PG, "Role", "elsewhere", json!({"forProvider": {}, "providerConfigRef": pairings[2].3}))
+        .await
+        .reason("Synced", "SourceNotFound")
+        .await;
     for (n, (config, home, api_version, reference)) in pairings.iter().enumerate() {
         has_users(config, 0).await;
-        let role = home.make(api_version, "Role", &space.unique(&n.to_string()), json!({"forProvider": {}, "providerConfigRef": reference})).await;
-        let paused = home.make(api_version, "Database", &name, json!({"forProvider": {}, "providerConfigRef": reference, "managementPolicies": []})).await;
+        let role = home
+            .make(
+                api_version,
+                "Role",
+                &space.unique(&n.to_string()),
+                json!({"forProvider": {}, "providerConfigRef": reference}),
+            )
+            .await;
+        let paused = home
+            .make(
+                api_version,
+                "Database",
+                &name,
+                json!({"forProvider": {}, "providerConfigRef": reference, "managementPolicies": []}),
+            )
+            .await;
         config.delete().await;
         has_users(config, 2).await;
         config.reason("Terminating", "InUse").await;
@@ -66,8 +99,23 @@ async fn a_cluster_config_can_be_narrowed_to_some_namespaces() {
     let space = space().await;
     let (postgres, name) = (space.lab.postgres().await, space.unique("narrow"));
     let metadata = json!({"name": name, "annotations": {"marline.dev/allow-namespaces": "prod-*"}});
-    let config = space.global().make_with(PG, "ClusterProviderConfig", metadata, space.credentials("admin", &postgres.credentials()).await).await;
-    let role = space.make(PG, "Role", &name, json!({"forProvider": {}, "providerConfigRef": {"kind": "ClusterProviderConfig", "name": name}})).await;
+    let config = space
+        .global()
+        .make_with(
+            PG,
+            "ClusterProviderConfig",
+            metadata,
+            space.credentials("admin", &postgres.credentials()).await,
+        )
+        .await;
+    let role = space
+        .make(
+            PG,
+            "Role",
+            &name,
+            json!({"forProvider": {}, "providerConfigRef": {"kind": "ClusterProviderConfig", "name": name}}),
+        )
+        .await;
     role.says("Synced", "NotGranted", "spec.providerConfigRef").await;
     a_moment().await;
     has_users(&config, 0).await;
@@ -80,14 +128,37 @@ async fn a_cluster_config_can_be_narrowed_to_some_namespaces() {
 async fn a_namespaced_config_gets_nothing_of_the_operators() {
     let space = space().await;
     let postgres = space.lab.postgres().await;
-    let role = space.make(PG, "Role", &space.unique("app"), json!({"forProvider": {}, "providerConfigRef": own_config("own")["providerConfigRef"]})).await;
+    let role = space
+        .make(
+            PG,
+            "Role",
+            &space.unique("app"),
+            json!({"forProvider": {}, "providerConfigRef": own_config("own")["providerConfigRef"]}),
+        )
+        .await;
     let own = space.credentials("admin", &postgres.credentials()).await["credentials"].clone();
     let borrowed = json!({"source": "Secret", "secretRef": {"namespace": "marline-system", "name": "postgres", "key": "credentials"}});
     for (spec, reason, expected) in [
-        (json!({"credentials": {"source": "Environment", "env": {"name": "PATH"}}}), "InvalidInput", "Environment would use"),
-        (json!({"credentials": {"source": "Filesystem", "fs": {"path": "/nonexistent"}}}), "InvalidInput", "Filesystem would use"),
-        (json!({"credentials": {"source": "InjectedIdentity"}}), "InvalidInput", "InjectedIdentity would use"),
-        (json!({"credentials": own, "config": {"sslrootcert": "/nonexistent"}}), "InvalidInput", "sslrootcert is not allowed"),
+        (
+            json!({"credentials": {"source": "Environment", "env": {"name": "PATH"}}}),
+            "InvalidInput",
+            "Environment would use",
+        ),
+        (
+            json!({"credentials": {"source": "Filesystem", "fs": {"path": "/nonexistent"}}}),
+            "InvalidInput",
+            "Filesystem would use",
+        ),
+        (
+            json!({"credentials": {"source": "InjectedIdentity"}}),
+            "InvalidInput",
+            "InjectedIdentity would use",
+        ),
+        (
+            json!({"credentials": own, "config": {"sslrootcert": "/nonexistent"}}),
+            "InvalidInput",
+            "sslrootcert is not allowed",
+        ),
         (json!({"credentials": borrowed}), "NotGranted", "spec.credentials.secretRef"),
     ] {
         space.make(PG, "ProviderConfig", "own", spec).await.says("Ready", reason, expected).await;
@@ -96,7 +167,15 @@ async fn a_namespaced_config_gets_nothing_of_the_operators() {
     let unqualified = json!({"source": "Secret", "secretRef": {"name": "admin", "key": "credentials"}});
     space.make(PG, "ProviderConfig", "own", json!({"credentials": unqualified})).await;
     synced(&role).await;
-    let environments = space.lab.operator().children().into_iter().filter_map(|pid| std::fs::read_to_string(format!("/proc/{pid}/environ")).ok());
+    let environments = space
+        .lab
+        .operator()
+        .children()
+        .into_iter()
+        .filter_map(|pid| std::fs::read_to_string(format!("/proc/{pid}/environ")).ok());
     let environments: Vec<String> = environments.collect();
-    assert!(!environments.is_empty() && environments.iter().all(|all| !all.contains("KUBECONFIG=") && !all.contains("PATH=")));
+    assert!(
+        !environments.is_empty()
+            && environments.iter().all(|all| !all.contains("KUBECONFIG=") && !all.contains("PATH="))
+    );
 }

@@ -30,7 +30,14 @@ async fn a_reference_grant_counts_even_if_its_kind_arrives_later_and_until_it_go
     template.reason("Ready", "NotGranted").await;
 
     let metadata = json!({"annotations": {"api-approved.kubernetes.io": "unapproved"}});
-    let crd = foreign_crd(&admin.global(), "gateway.networking.k8s.io/v1beta1", "ReferenceGrant", "Namespaced", metadata).await;
+    let crd = foreign_crd(
+        &admin.global(),
+        "gateway.networking.k8s.io/v1beta1",
+        "ReferenceGrant",
+        "Namespaced",
+        metadata,
+    )
+    .await;
     let grant = async |secret: &str| {
         let from = json!([{"group": "k8s.basilfx.net", "kind": "TemplatedSecret", "namespace": app.name}]);
         let spec = json!({"from": from, "to": [{"group": "", "kind": "Secret", "name": secret}]});
@@ -51,7 +58,8 @@ async fn a_role_needs_consent_too_and_no_consent_opens_marlines_own_state() {
     let (admin, app) = tokio::join!(space(), space());
     let (postgres, name) = (app.lab.postgres().await, app.unique("app"));
     let source = admin.password("borrowed").await;
-    let role = app.role(&name, json!({"forProvider": {"passwordSecretRef": {"namespace": admin.name}}})).await;
+    let role =
+        app.role(&name, json!({"forProvider": {"passwordSecretRef": {"namespace": admin.name}}})).await;
     role.says("Synced", "NotGranted", "spec.forProvider.passwordSecretRef").await;
     source.annotate(ALLOW, app.name.as_str()).await;
     postgres.comes_to_accept(&name, "borrowed").await;
@@ -59,4 +67,23 @@ async fn a_role_needs_consent_too_and_no_consent_opens_marlines_own_state() {
     let state = json!({"name": "state", "annotations": {ALLOW: "*"}});
     admin.apply(json!({"apiVersion": "v1", "kind": "Secret", "metadata": state, "type": "marline.dev/state", "data": {"k": "eA=="}})).await;
     app.template("t", &format!("$({} > state > k)", admin.name)).await.reason("Ready", "NotGranted").await;
+}
+
+#[tokio::test]
+async fn withdrawn_credentials_delete_nothing_but_lost_ones_still_do() {
+    let (admin, app) = tokio::join!(space(), space());
+    let (postgres, name) = (app.lab.postgres().await, app.unique("app"));
+    app.make(PG, "ProviderConfig", "own", admin.credentials("shared", &postgres.credentials()).await).await;
+    admin.output("shared").annotate(ALLOW, app.name.as_str()).await;
+    app.password("secret").await;
+    let role = app.role(&name, own_config("own")).await;
+    synced(&role).await;
+    admin.output("shared").annotate(ALLOW, Json::Null).await;
+    role.reason("Synced", "NotGranted").await;
+    role.delete().await;
+    role.reason("Synced", "NotGranted").await;
+    assert!(postgres.has_role(&name).await);
+    admin.output("shared").delete().await;
+    role.gone().await;
+    assert!(!postgres.has_role(&name).await);
 }

@@ -60,7 +60,8 @@ impl Lab {
     }
 
     pub async fn start_with(&self, kubeconfig: &Path, plugin_dir: &Path) {
-        let operator = Operator::start_with(Path::new(MARLINE), kubeconfig, "trace", plugin_dir).await.unwrap();
+        let operator =
+            Operator::start_with(Path::new(MARLINE), kubeconfig, "trace", plugin_dir).await.unwrap();
         *self.operator.lock().unwrap() = Some(Arc::new(operator));
     }
 
@@ -86,7 +87,10 @@ impl Lab {
     pub async fn space(self: &Arc<Self>) -> Space {
         static NEXT: AtomicUsize = AtomicUsize::new(0);
         let space = self.within(&format!("test{}", NEXT.fetch_add(1, Relaxed))).await;
-        space.global().apply(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": space.name}})).await;
+        space
+            .global()
+            .apply(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": space.name}}))
+            .await;
         space
     }
 
@@ -98,11 +102,22 @@ impl Lab {
     pub async fn postgres(self: &Arc<Self>) -> &Postgres {
         let start = async || {
             let (postgres, system) = (Postgres::start().await.unwrap(), self.within("marline-system").await);
-            let types = ["role", "database", "grant", "schema", "extension"].map(|name| format!("postgresql_{name}"));
-            system.provider("postgresql", json!({"source": "cyrilgdn/postgresql", "version": "1.26.0", "resources": types})).await.reason("Ready", "Available").await;
+            let types =
+                ["role", "database", "grant", "schema", "extension"].map(|name| format!("postgresql_{name}"));
+            system
+                .provider(
+                    "postgresql",
+                    json!({"source": "cyrilgdn/postgresql", "version": "1.26.0", "resources": types}),
+                )
+                .await
+                .reason("Ready", "Available")
+                .await;
             let spec = system.credentials("postgres", &postgres.credentials()).await;
             let global = system.global();
-            tokio::join!(global.make(PG, "ClusterProviderConfig", "default", spec.clone()), global.make(PG_CLUSTER, "ProviderConfig", "default", spec.clone()));
+            tokio::join!(
+                global.make(PG, "ClusterProviderConfig", "default", spec.clone()),
+                global.make(PG_CLUSTER, "ProviderConfig", "default", spec.clone())
+            );
             postgres
         };
         self.postgres.get_or_init(start).await
@@ -111,8 +126,20 @@ impl Lab {
     /// What the operator has written since the first `from` requests, its Lease aside, as `verb resource name`.
     pub fn writes(&self, from: usize) -> Vec<String> {
         let requests = self.cluster.operator_requests().into_iter().skip(from);
-        let writes = requests.filter(|request| !["get", "list", "watch"].contains(&&*request.verb) && request.resource != "leases");
-        writes.map(|write| format!("{} {}{} {}", write.verb, write.resource, if write.subresource.is_empty() { "" } else { "/status" }, write.name)).collect()
+        let writes = requests.filter(|request| {
+            !["get", "list", "watch"].contains(&&*request.verb) && request.resource != "leases"
+        });
+        writes
+            .map(|write| {
+                format!(
+                    "{} {}{} {}",
+                    write.verb,
+                    write.resource,
+                    if write.subresource.is_empty() { "" } else { "/status" },
+                    write.name
+                )
+            })
+            .collect()
     }
 
     /// Waits until the operator has been idle for a while, and returns how many requests it has made.
@@ -130,7 +157,9 @@ impl Lab {
     /// How many reconciles there have been of the kinds that start with `kind`.
     pub async fn reconciles(&self, kind: &str) -> u64 {
         let metrics = self.operator().metrics().await;
-        let lines = metrics.lines().filter(|line| line.starts_with("marline_reconciles_total") && line.contains(&format!("kind=\"{kind}")));
+        let lines = metrics.lines().filter(|line| {
+            line.starts_with("marline_reconciles_total") && line.contains(&format!("kind=\"{kind}"))
+        });
         lines.map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap()).sum()
     }
 
@@ -147,7 +176,10 @@ impl Lab {
 /// Runs a `marline` command; returns its exit code and all that it printed.
 pub async fn marline(args: &str, kubeconfig: Option<PathBuf>) -> (i32, String) {
     let mut command = Command::new(MARLINE);
-    command.env_clear().env("MARLINE_PLUGIN_DIR", programs::plugin_dir()).env("KUBECONFIG", kubeconfig.unwrap_or("/nonexistent".into()));
+    command
+        .env_clear()
+        .env("MARLINE_PLUGIN_DIR", programs::plugin_dir())
+        .env("KUBECONFIG", kubeconfig.unwrap_or("/nonexistent".into()));
     let Output { status, stdout, stderr } = command.args(args.split(' ')).output().await.unwrap();
     (status.code().unwrap(), String::from_utf8([stdout, stderr].concat()).unwrap())
 }
@@ -192,7 +224,8 @@ impl Space {
 
     /// The API server's words for refusing that object.
     pub async fn refusal(&self, api_version: &str, kind: &str, spec: Json) -> String {
-        let manifest = json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": "refused"}, "spec": spec});
+        let manifest =
+            json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": "refused"}, "spec": spec});
         self.try_apply(manifest).await.err().expect("a refusal").to_string()
     }
 
@@ -203,7 +236,8 @@ impl Space {
     /// Applies a Secret with one key.
     pub async fn secret(&self, name: &str, key: &str, value: impl AsRef<[u8]>) -> Handle {
         let data = json!({key: BASE64_STANDARD.encode(value)});
-        self.apply(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "data": data})).await
+        self.apply(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "data": data}))
+            .await
     }
 
     /// Applies a TemplatedSecret whose output has the one key `k`.
@@ -243,7 +277,9 @@ impl Space {
     /// Waits for an event with that reason, and returns its message.
     pub async fn event(&self, reason: &str) -> String {
         let is_it = |event: &&Json| event["reason"] == reason;
-        let find = |list: &Json| list["items"].as_array()?.iter().find(is_it).map(|event| event["message"].to_string());
+        let find = |list: &Json| {
+            list["items"].as_array()?.iter().find(is_it).map(|event| event["message"].to_string())
+        };
         find(&self.handle("v1", "Event", "").until(reason, |list| find(list).is_some()).await).unwrap()
     }
 }
@@ -306,7 +342,13 @@ pub fn variables(env: Vec<(String, String)>) -> Json {
 }
 
 /// Installs a CRD as another controller would have it: one version, and any fields.
-pub async fn foreign_crd(global: &Space, api_version: &str, kind: &str, scope: &str, mut metadata: Json) -> Handle {
+pub async fn foreign_crd(
+    global: &Space,
+    api_version: &str,
+    kind: &str,
+    scope: &str,
+    mut metadata: Json,
+) -> Handle {
     let (group, version) = api_version.split_once('/').unwrap();
     let plural = format!("{}s", kind.to_lowercase());
     metadata["name"] = format!("{plural}.{group}").into();
@@ -314,7 +356,11 @@ pub async fn foreign_crd(global: &Space, api_version: &str, kind: &str, scope: &
     let version = json!({"name": version, "served": true, "storage": true, "schema": schema, "subresources": {"status": {}}});
     let spec = json!({"group": group, "names": {"kind": kind, "plural": plural}, "scope": scope, "versions": [version]});
     let crd = global.make_with("apiextensions.k8s.io/v1", "CustomResourceDefinition", metadata, spec).await;
-    let is_established = |condition: &Json| condition["type"] == "Established" && condition["status"] == "True";
-    crd.until("is established", |crd| crd["status"]["conditions"].as_array().is_some_and(|all| all.iter().any(is_established))).await;
+    let is_established =
+        |condition: &Json| condition["type"] == "Established" && condition["status"] == "True";
+    crd.until("is established", |crd| {
+        crd["status"]["conditions"].as_array().is_some_and(|all| all.iter().any(is_established))
+    })
+    .await;
     crd
 }

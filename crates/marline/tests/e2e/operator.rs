@@ -81,7 +81,8 @@ async fn what_changed_while_it_was_down_is_caught_and_a_plain_restart_writes_not
 async fn only_the_leader_writes_and_a_standby_takes_over_after_a_stop_or_a_kill() {
     let lab = Lab::own().await;
     let (space, lease) = (lab.space().await, lab.lease().await);
-    let standby = async || Operator::start(Path::new(MARLINE), lab.cluster.kubeconfig(), "info").await.unwrap();
+    let standby =
+        async || Operator::start(Path::new(MARLINE), lab.cluster.kubeconfig(), "info").await.unwrap();
     let second = standby().await;
     let source = space.secret("source", "k", "1").await;
     space.template("t", "$(source > k)").await;
@@ -151,21 +152,35 @@ async fn a_kill_during_a_create_leaves_no_provider_and_gives_one_role() {
     let lock = postgres.admin().await.unwrap();
     lock.batch_execute("BEGIN; LOCK pg_authid IN SHARE MODE").await.unwrap();
     let role = space.role("app", json!({})).await;
-    postgres.comes_to_answer("SELECT wait_event_type FROM pg_stat_activity WHERE query LIKE 'CREATE ROLE%'", "Lock").await;
+    postgres
+        .comes_to_answer(
+            "SELECT wait_event_type FROM pg_stat_activity WHERE query LIKE 'CREATE ROLE%'",
+            "Lock",
+        )
+        .await;
     role.reason("Synced", "Waiting").await;
 
     let providers = lab.operator().children();
     assert!(!providers.is_empty());
     lab.crash().await;
-    eventually("the providers to end", async || Ok(ensure!(!providers.iter().any(|pid| process::is_running(*pid))))).await;
+    eventually("the providers to end", async || {
+        Ok(ensure!(!providers.iter().any(|pid| process::is_running(*pid))))
+    })
+    .await;
     // As if the create had arrived, and its answer had not.
     lock.batch_execute("CREATE ROLE app; COMMIT").await.unwrap();
     lab.start().await;
     synced(&role).await;
     assert!(postgres.accepts("app", "secret").await);
 
-    // A provider that dies is started again.
-    lab.operator().kill_children();
+    // A provider that dies during a change is started again, and the change is not taken on trust.
+    lock.batch_execute("BEGIN; LOCK pg_authid IN SHARE MODE").await.unwrap();
     space.password("next").await;
-    postgres.comes_to_accept("app", "next").await;
+    role.reason("Synced", "Waiting").await;
+    lab.operator().kill_children();
+    role.says("Synced", "ReconcileError", "no answer from the provider").await;
+    // As if it had arrived, and the Secret then went back to the value last confirmed.
+    space.password("secret").await;
+    lock.batch_execute("ALTER ROLE app PASSWORD 'next'; COMMIT").await.unwrap();
+    postgres.comes_to_accept("app", "secret").await;
 }

@@ -39,7 +39,10 @@ async fn what_leaves_the_template_leaves_the_output_and_other_writers_entries_st
 
     space.templated("t", json!({"data": {"A": "a"}, "template": {"type": "example.com/other"}})).await;
     let retyped = output.until("has the new type", |secret| secret["type"] == "example.com/other").await;
-    assert_eq!((&retyped["data"], &retyped["metadata"]["labels"]), (&secret["data"], &secret["metadata"]["labels"]));
+    assert_eq!(
+        (&retyped["data"], &retyped["metadata"]["labels"]),
+        (&secret["data"], &secret["metadata"]["labels"])
+    );
 }
 
 #[tokio::test]
@@ -48,7 +51,9 @@ async fn a_write_that_the_server_refuses_is_a_condition_and_the_old_output_stays
     space.template("t", "good").await.reason("Ready", "UpToDate").await;
     let metadata = json!({"annotations": {"big": "x".repeat(300_000)}});
     for r#type in ["Opaque", "example.com/other"] {
-        let template = space.templated("t", json!({"data": {"k": "new"}, "template": {"type": r#type, "metadata": metadata}})).await;
+        let template = space
+            .templated("t", json!({"data": {"k": "new"}, "template": {"type": r#type, "metadata": metadata}}))
+            .await;
         template.says("Ready", "ReconcileError", "422 Unprocessable Entity about metadata.annotations").await;
         space.output("t").holds("k", "good").await;
     }
@@ -58,7 +63,8 @@ async fn a_write_that_the_server_refuses_is_a_condition_and_the_old_output_stays
 async fn a_renamed_output_moves_and_a_secret_with_the_objects_name_is_no_obstacle() {
     let space = space().await;
     let unrelated = space.secret("t", "k", "unrelated").await;
-    let named = |name: &str, value: &str| json!({"data": {"k": value}, "template": {"metadata": {"name": name}}});
+    let named =
+        |name: &str, value: &str| json!({"data": {"k": value}, "template": {"metadata": {"name": name}}});
     for (name, value) in [("one", "1"), ("one", "2"), ("two", "3")] {
         space.templated("t", named(name, value)).await.reason("Ready", "UpToDate").await;
         space.output(name).holds("k", value).await;
@@ -72,7 +78,8 @@ async fn a_secret_that_is_not_its_own_is_never_overwritten() {
     let space = space().await;
     let theirs = space.secret("t", "k", "theirs").await;
     let template = space.template("t", "mine").await;
-    let expected = format!("Secret '{0}/t' is not owned by TemplatedSecret '{0}/t'. Not updating.", space.name);
+    let expected =
+        format!("Secret '{0}/t' is not owned by TemplatedSecret '{0}/t'. Not updating.", space.name);
     assert_eq!(template.reason("Ready", "Conflict").await, expected);
     theirs.holds("k", "theirs").await;
 
@@ -89,7 +96,10 @@ async fn an_output_goes_with_its_object_unless_orphaned_and_is_then_owned_again(
     let (template, output) = (space.template("t", "1").await, space.output("t"));
     output.holds("k", "1").await;
     // The collector learns of new kinds only every 30 seconds.
-    space.lab.kubectl(&format!("delete templatedsecret t -n {} --cascade=orphan --timeout=90s", space.name)).await;
+    space
+        .lab
+        .kubectl(&format!("delete templatedsecret t -n {} --cascade=orphan --timeout=90s", space.name))
+        .await;
     a_moment().await;
     assert!(output.get().await["metadata"]["ownerReferences"].is_null());
 

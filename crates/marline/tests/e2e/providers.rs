@@ -29,7 +29,8 @@ async fn registry() -> (String, String) {
     let sum: String = Sha256::digest(&*zip).iter().map(|byte| format!("{byte:02x}")).collect();
 
     let platform = marline_tfplugin::platform();
-    let release = json!({"filename": "p.zip", "download_url": "/p.zip", "shasum": sum, "shasums_url": "/sums"});
+    let release =
+        json!({"filename": "p.zip", "download_url": "/p.zip", "shasum": sum, "shasums_url": "/sums"});
     let archives = json!({"archives": {platform: {"url": "/p.zip", "hashes": [format!("zh:{sum}")]}}});
     let (os, arch) = platform.split_once('_').unwrap();
     let versions = json!({"versions": [{"version": "3.9.0", "platforms": [{"os": os, "arch": arch}]}]});
@@ -37,7 +38,10 @@ async fn registry() -> (String, String) {
         .route("/.well-known/terraform.json", get(json!({"providers.v1": "/v1/"}).to_string()))
         .route("/v1/acme/random/versions", get(versions.to_string()))
         .route("/v1/acme/random/3.9.0/download/{os}/{arch}", get(release.to_string()))
-        .route("/mirror/registry.opentofu.org/acme/random/index.json", get(json!({"versions": {"3.9.0": {}}}).to_string()))
+        .route(
+            "/mirror/registry.opentofu.org/acme/random/index.json",
+            get(json!({"versions": {"3.9.0": {}}}).to_string()),
+        )
         .route("/mirror/registry.opentofu.org/acme/random/3.9.0.json", get(archives.to_string()))
         .route("/sums", get(format!("{sum}  p.zip\n")))
         .route("/p.zip", get(async move || zip.to_vec()));
@@ -54,7 +58,9 @@ async fn a_missing_provider_is_downloaded_verified_and_held_to_its_first_checksu
     let global = lab.within("").await;
     let wrong = format!("zh:{}", "0".repeat(64));
     let mirrored = json!({"source": "acme/random", "mirror": format!("http://{host}/mirror/")});
-    for (name, place) in [("mirrored", mirrored), ("registered", json!({"source": format!("{host}/acme/random")}))] {
+    for (name, place) in
+        [("mirrored", mirrored), ("registered", json!({"source": format!("{host}/acme/random")}))]
+    {
         let spec = random(&format!("{name}.example.com"), &["random_pet"]);
         let mut spec = Json::from(marline_api::form::filled(place, &spec, &spec));
         spec["version"] = "9.9.9".into();
@@ -73,15 +79,23 @@ async fn a_missing_provider_is_downloaded_verified_and_held_to_its_first_checksu
     lab.kubectl(&format!("patch provider registered --subresource=status --type=merge -p {pin}")).await;
     let fresh = Scratch::new().unwrap();
     lab.start_with(&lab.cluster.operator_kubeconfig(None), &fresh).await;
-    global.handle("marline.dev/v1alpha1", "Provider", "registered").says("Ready", "InvalidInput", &wrong[3..]).await;
+    global
+        .handle("marline.dev/v1alpha1", "Provider", "registered")
+        .says("Ready", "InvalidInput", &wrong[3..])
+        .await;
 }
 
 #[tokio::test]
 async fn a_users_mapping_is_followed_and_its_mistakes_are_named() {
     let space = space().await;
     let mut spec = random("mapped.example.com", &["random_pet", "random_nothing*"]);
-    space.provider("mapped", spec.clone()).await.says("Ready", "InvalidInput", "spec.resources[1]: hashicorp/random 3.9.0 has no").await;
-    (spec["resources"], spec["mapping"]) = (json!(["random_pet"]), json!({"namespace": space.name, "name": "mapping"}));
+    space
+        .provider("mapped", spec.clone())
+        .await
+        .says("Ready", "InvalidInput", "spec.resources[1]: hashicorp/random 3.9.0 has no")
+        .await;
+    (spec["resources"], spec["mapping"]) =
+        (json!(["random_pet"]), json!({"namespace": space.name, "name": "mapping"}));
     let provider = space.provider("mapped", spec).await;
     provider.says("Ready", "SourceNotFound", "spec.mapping: ConfigMap").await;
 
@@ -90,12 +104,22 @@ async fn a_users_mapping_is_followed_and_its_mistakes_are_named() {
     };
     mapping("resources: {random_pet: {knd: Animal}}").await;
     provider.says("Ready", "InvalidInput", "knd").await;
-    mapping("\u{feff}resources:\r\n  random_pet:\r\n    kind: Animal\r\n    connection: {pet: '{{ id }}'}\r\n").await;
+    mapping(
+        "\u{feff}resources:\r\n  random_pet:\r\n    kind: Animal\r\n    connection: {pet: '{{ id }}'}\r\n",
+    )
+    .await;
     provider.reason("Ready", "Available").await;
-    space.provider("rival", random("mapped.example.com", &["random_id"])).await.says("Ready", "Conflict", "Provider 'mapped'").await;
+    space
+        .provider("rival", random("mapped.example.com", &["random_id"]))
+        .await
+        .says("Ready", "Conflict", "Provider 'mapped'")
+        .await;
 
     let api = "mapped.m.example.com/v1alpha1";
-    space.global().make(api, "ClusterProviderConfig", "default", json!({"credentials": {"source": "None"}})).await;
+    space
+        .global()
+        .make(api, "ClusterProviderConfig", "default", json!({"credentials": {"source": "None"}}))
+        .await;
     let spec = json!({"forProvider": {"prefix": "mr"}, "writeConnectionSecretToRef": {"name": "pet"}});
     let animal = space.make(api, "Animal", "a", spec).await;
     synced(&animal).await;
@@ -118,13 +142,26 @@ async fn neither_a_provider_nor_a_kind_goes_while_it_has_resources() {
     let provider = space.global().handle("marline.dev/v1alpha1", "Provider", "postgresql");
     space.password("first").await;
     synced(&space.role("app", json!({})).await).await;
-    assert!(lab.kubectl("explain role.spec.forProvider.login --api-version=postgresql.m.marline.dev/v1alpha1").await.contains("allowed to log in"));
+    assert!(
+        lab.kubectl("explain role.spec.forProvider.login --api-version=postgresql.m.marline.dev/v1alpha1")
+            .await
+            .contains("allowed to log in")
+    );
 
     // Deleting the CRD takes the object, and leaves the role for when it is applied again.
-    let crd = space.global().handle("apiextensions.k8s.io/v1", "CustomResourceDefinition", "roles.postgresql.m.marline.dev");
+    let crd = space.global().handle(
+        "apiextensions.k8s.io/v1",
+        "CustomResourceDefinition",
+        "roles.postgresql.m.marline.dev",
+    );
     let uid = crd.get().await["metadata"]["uid"].clone();
+    lab.stop().await;
     crd.delete().await;
-    crd.until("is back", |crd| crd["status"]["conditions"][1]["status"] == "True" && crd["metadata"]["uid"] != uid).await;
+    lab.start().await;
+    crd.until("is back", |crd| {
+        crd["status"]["conditions"][1]["status"] == "True" && crd["metadata"]["uid"] != uid
+    })
+    .await;
     assert!(postgres.accepts("app", "first").await);
     postgres.run("ALTER ROLE app PASSWORD 'changed meanwhile'").await;
     let role = space.role("app", json!({})).await;
@@ -154,10 +191,17 @@ async fn neither_a_provider_nor_a_kind_goes_while_it_has_resources() {
 async fn a_config_has_a_process_only_while_it_has_users() {
     let lab = Lab::own().await;
     let (space, _) = (lab.space().await, lab.postgres().await);
-    let roles = [space.make(PG, "Role", "a", json!({"forProvider": {}})).await, space.make(PG, "Role", "b", json!({"forProvider": {}})).await];
+    let roles = [
+        space.make(PG, "Role", "a", json!({"forProvider": {}})).await,
+        space.make(PG, "Role", "b", json!({"forProvider": {}})).await,
+    ];
     tokio::join!(synced(&roles[0]), synced(&roles[1]));
     assert_eq!(lab.operator().children().len(), 1);
     tokio::join!(roles[0].delete(), roles[1].delete());
-    space.global().handle(PG, "ClusterProviderConfig", "default").until("is unused", |config| config["status"]["users"] == 0).await;
+    space
+        .global()
+        .handle(PG, "ClusterProviderConfig", "default")
+        .until("is unused", |config| config["status"]["users"] == 0)
+        .await;
     assert_eq!(lab.operator().children(), [0; 0]);
 }

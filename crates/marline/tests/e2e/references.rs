@@ -5,11 +5,13 @@ use crate::lab::*;
 #[tokio::test]
 async fn a_chain_is_built_in_order_and_taken_down_in_reverse() {
     let space = space().await;
-    let (postgres, [owner, db]) = (space.lab.postgres().await, ["owner", "db"].map(|name| space.unique(name)));
+    let (postgres, [owner, db]) =
+        (space.lab.postgres().await, ["owner", "db"].map(|name| space.unique(name)));
     let (role_ref, db_ref) = (json!({"name": owner}), json!({"name": db}));
     let arguments = json!({"roleRef": role_ref, "databaseRef": db_ref, "schemaRef": {"name": "books"}, "objectType": "schema", "privileges": ["USAGE"]});
     let grant = space.make(PG, "Grant", "usage", json!({"forProvider": arguments})).await;
-    let extension = space.make(PG, "Extension", "citext", json!({"forProvider": {"databaseRef": db_ref}})).await;
+    let extension =
+        space.make(PG, "Extension", "citext", json!({"forProvider": {"databaseRef": db_ref}})).await;
     let schema = space.make(PG, "Schema", "books", json!({"forProvider": {"databaseRef": db_ref}})).await;
     let database = space.make(PG, "Database", &db, json!({"forProvider": {"ownerRef": role_ref}})).await;
     database.says("Synced", "SourceNotFound", "spec.forProvider.ownerRef: Role").await;
@@ -19,10 +21,15 @@ async fn a_chain_is_built_in_order_and_taken_down_in_reverse() {
     let role = space.role(&owner, json!({})).await;
     tokio::join!(synced(&grant), synced(&extension));
     let session = postgres.login(&owner, "secret", &db).await.unwrap();
-    let granted = session.query_one("SELECT has_schema_privilege('books', 'USAGE') AND 'a'::citext = 'A'", &[]).await;
+    let granted =
+        session.query_one("SELECT has_schema_privilege('books', 'USAGE') AND 'a'::citext = 'A'", &[]).await;
     assert!(granted.unwrap().get::<_, bool>(0));
     drop(session);
-    space.make(PG, "Grant", "again", json!({"forProvider": arguments})).await.reason("Synced", "Conflict").await;
+    space
+        .make(PG, "Grant", "again", json!({"forProvider": arguments}))
+        .await
+        .reason("Synced", "Conflict")
+        .await;
     space.handle(PG, "Grant", "again").delete().await;
 
     for target in [&role, &database, &schema] {
@@ -38,10 +45,19 @@ async fn a_chain_is_built_in_order_and_taken_down_in_reverse() {
 #[tokio::test]
 async fn a_selector_keeps_its_choice_in_status_and_an_edited_reference_is_followed() {
     let space = space().await;
-    let (postgres, [a, b, db]) = (space.lab.postgres().await, ["a", "b", "db"].map(|name| space.unique(name)));
-    let role = async |name: &str| space.make_with(PG, "Role", json!({"name": name, "labels": {"team": "x"}}), json!({"forProvider": {}})).await;
-    let apply = async |arguments: Json| space.make(PG, "Database", &db, json!({"forProvider": arguments})).await;
-    let (selector, owner) = (json!({"ownerSelector": {"matchLabels": {"team": "x"}}}), format!("SELECT pg_get_userbyid(datdba)::text FROM pg_database WHERE datname = '{db}'"));
+    let (postgres, [a, b, db]) =
+        (space.lab.postgres().await, ["a", "b", "db"].map(|name| space.unique(name)));
+    let role = async |name: &str| {
+        space
+            .make_with(PG, "Role", json!({"name": name, "labels": {"team": "x"}}), json!({"forProvider": {}}))
+            .await
+    };
+    let apply =
+        async |arguments: Json| space.make(PG, "Database", &db, json!({"forProvider": arguments})).await;
+    let (selector, owner) = (
+        json!({"ownerSelector": {"matchLabels": {"team": "x"}}}),
+        format!("SELECT pg_get_userbyid(datdba)::text FROM pg_database WHERE datname = '{db}'"),
+    );
     let database = apply(selector.clone()).await;
     database.says("Synced", "SourceNotFound", "spec.forProvider.ownerSelector").await;
     role(&b).await;
@@ -53,7 +69,10 @@ async fn a_selector_keeps_its_choice_in_status_and_an_edited_reference_is_follow
     a_moment().await;
     let object = database.get().await;
     assert_eq!(object["metadata"]["generation"], 1);
-    assert_eq!(json!([object["status"]["atProvider"]["owner"], object["status"]["references"][0]["name"]]), json!([b, b]));
+    assert_eq!(
+        json!([object["status"]["atProvider"]["owner"], object["status"]["references"][0]["name"]]),
+        json!([b, b])
+    );
 
     for name in [&a, &b] {
         apply(json!({"ownerRef": {"name": name}})).await;
@@ -64,7 +83,8 @@ async fn a_selector_keeps_its_choice_in_status_and_an_edited_reference_is_follow
 #[tokio::test]
 async fn a_reference_into_another_namespace_needs_consent_and_cannot_pin_without_it() {
     let (theirs, ours) = tokio::join!(space(), space());
-    let (_, [shared, private]) = (ours.lab.postgres().await, ["shared", "private"].map(|name| theirs.unique(name)));
+    let (_, [shared, private]) =
+        (ours.lab.postgres().await, ["shared", "private"].map(|name| theirs.unique(name)));
     let mut members = Vec::new();
     for name in [&shared, &private] {
         synced(&theirs.make(PG, "Role", name, json!({"forProvider": {}})).await).await;
@@ -82,7 +102,9 @@ async fn a_reference_into_another_namespace_needs_consent_and_cannot_pin_without
 async fn resources_that_wait_for_each_other_say_so() {
     let space = space().await;
     let (_, [a, b]) = (space.lab.postgres().await, ["a", "b"].map(|name| space.unique(name)));
-    let member = async |name: &str, of: &str| space.make(PG, "Role", name, json!({"forProvider": {"rolesRefs": [{"name": of}]}})).await;
+    let member = async |name: &str, of: &str| {
+        space.make(PG, "Role", name, json!({"forProvider": {"rolesRefs": [{"name": of}]}})).await
+    };
     let (first, second) = (member(&a, &b).await, member(&b, &a).await);
     tokio::join!(first.reason("Synced", "Cycle"), second.reason("Synced", "Cycle"));
     second.patch(json!({"spec": {"forProvider": {"rolesRefs": null}}})).await;

@@ -9,7 +9,12 @@ async fn a_role_is_created_rotated_updated_and_dropped() {
     let space = space().await;
     let (postgres, name) = (space.lab.postgres().await, space.unique("app"));
     let role = space.role(&name, json!({"writeConnectionSecretToRef": {"name": "connection"}})).await;
-    role.says("Synced", "SourceNotFound", &format!("spec.forProvider.passwordSecretRef: Secret '{}/password'", space.name)).await;
+    role.says(
+        "Synced",
+        "SourceNotFound",
+        &format!("spec.forProvider.passwordSecretRef: Secret '{}/password'", space.name),
+    )
+    .await;
     assert!(!postgres.has_role(&name).await);
 
     let password = space.password("first").await;
@@ -49,11 +54,15 @@ async fn a_rotation_changes_the_password_and_nothing_else() {
     let space = space().await;
     let postgres = space.lab.postgres().await;
     let password = space.password("first").await;
-    for (name, more) in [("silent", json!({})), ("listing", json!({"forProvider": {"roles": ["pg_monitor"]}}))] {
+    for (name, more) in
+        [("silent", json!({})), ("listing", json!({"forProvider": {"roles": ["pg_monitor"]}}))]
+    {
         let name = space.unique(name);
         synced(&space.role(&name, more).await).await;
         postgres.run(&format!(r#"GRANT pg_read_all_data TO "{name}"; ALTER ROLE "{name}" CREATEDB; ALTER ROLE "{name}" SET search_path TO a, b"#)).await;
-        let all = format!("SELECT concat(r, pg_has_role(oid, 'pg_read_all_data', 'member')) FROM pg_roles r WHERE rolname = '{name}'");
+        let all = format!(
+            "SELECT concat(r, pg_has_role(oid, 'pg_read_all_data', 'member')) FROM pg_roles r WHERE rolname = '{name}'"
+        );
         let before = postgres.ask(&all).await;
         password.set("password", &name).await;
         postgres.comes_to_accept(&name, &name).await;
@@ -67,7 +76,9 @@ async fn exactly_the_given_password_logs_in_or_it_is_refused() {
     let space = space().await;
     let (postgres, name) = (space.lab.postgres().await, space.unique("app"));
     let (password, role) = (space.password("plain").await, space.role(&name, json!({})).await);
-    for text in ["it's \"quoted\"; DROP ROLE x; --", "crème brûlée", "${upper(\"x\")} %{a}", "with a newline\n"] {
+    for text in
+        ["it's \"quoted\"; DROP ROLE x; --", "crème brûlée", "${upper(\"x\")} %{a}", "with a newline\n"]
+    {
         password.set("password", text).await;
         postgres.comes_to_accept(&name, text).await;
     }
@@ -79,7 +90,9 @@ async fn exactly_the_given_password_logs_in_or_it_is_refused() {
         ("cre\u{300}me".as_bytes(), "normal form"),
     ] {
         password.set("password", text).await;
-        assert!(role.says("Synced", "InvalidInput", cause).await.contains("spec.forProvider.passwordSecretRef"));
+        assert!(
+            role.says("Synced", "InvalidInput", cause).await.contains("spec.forProvider.passwordSecretRef")
+        );
         role.reason("Ready", "Unavailable").await;
         assert!(postgres.accepts(&name, "with a newline\n").await);
     }
@@ -90,7 +103,14 @@ async fn a_write_only_password_rotates_too() {
     let space = space().await;
     let (postgres, name) = (space.lab.postgres().await, space.unique("app"));
     let arguments = json!({"login": true, "passwordWoSecretRef": {"name": "password", "key": "password"}});
-    space.make(PG, "Role", &name, json!({"forProvider": arguments, "writeConnectionSecretToRef": {"name": "connection"}})).await;
+    space
+        .make(
+            PG,
+            "Role",
+            &name,
+            json!({"forProvider": arguments, "writeConnectionSecretToRef": {"name": "connection"}}),
+        )
+        .await;
     for text in ["first", "second", "third"] {
         space.password(text).await;
         space.output("connection").holds("password", text).await;
@@ -164,7 +184,9 @@ async fn a_name_has_one_owner_and_what_exists_is_taken_only_when_named() {
     synced(&owner).await;
 
     // Another config for the same server is no way around it, nor is naming the role.
-    second.make(PG, "ProviderConfig", "own", second.credentials("admin", &postgres.credentials()).await).await;
+    second
+        .make(PG, "ProviderConfig", "own", second.credentials("admin", &postgres.credentials()).await)
+        .await;
     let rival = second.role(&name, own_config("own")).await;
     rival.says("Synced", "Conflict", "belongs to an object outside this namespace").await;
     rival.annotate("crossplane.io/external-name", name.as_str()).await;
@@ -179,8 +201,45 @@ async fn a_name_has_one_owner_and_what_exists_is_taken_only_when_named() {
         object.gone().await;
     }
     rival.reason("Synced", "Conflict").await;
-    assert!(postgres.accepts(&name, "first").await && postgres.accepts("postgres", postgres.admin_password()).await);
+    assert!(
+        postgres.accepts(&name, "first").await
+            && postgres.accepts("postgres", postgres.admin_password()).await
+    );
 
     owner.delete().await;
     postgres.comes_to_accept(&name, "second").await;
+}
+
+#[tokio::test]
+async fn removing_a_password_is_not_reported_as_done() {
+    let space = space().await;
+    let (postgres, name) = (space.lab.postgres().await, space.unique("app"));
+    space.password("secret").await;
+    let role = space.role(&name, json!({})).await;
+    synced(&role).await;
+    space.make(PG, "Role", &name, json!({"forProvider": {"login": false}})).await;
+    role.says("Synced", "InvalidInput", "spec.forProvider.passwordSecretRef: removing it does not stop")
+        .await;
+    assert!(!postgres.accepts(&name, "secret").await);
+    role.patch(
+        json!({"spec": {"initProvider": {"passwordSecretRef": {"name": "password", "key": "password"}}}}),
+    )
+    .await;
+    synced(&role).await;
+}
+
+#[tokio::test]
+async fn naming_a_config_for_another_server_leaves_its_role_of_that_name_alone() {
+    let space = space().await;
+    let (home, other, name) =
+        (space.lab.postgres().await, Postgres::start().await.unwrap(), space.unique("app"));
+    other.run(&format!(r#"CREATE ROLE "{name}" LOGIN PASSWORD 'theirs'"#)).await;
+    space.make(PG, "ProviderConfig", "other", space.credentials("admin", &other.credentials()).await).await;
+    space.password("ours").await;
+    synced(&space.role(&name, json!({})).await).await;
+    let role = space.role(&name, own_config("other")).await;
+    role.says("Synced", "Conflict", "spec.providerConfigRef").await;
+    role.delete().await;
+    role.gone().await;
+    assert!(other.accepts(&name, "theirs").await && !home.has_role(&name).await);
 }

@@ -19,17 +19,31 @@ async fn no_secret_value_reaches_logs_status_events_or_metrics() {
     for (name, spec, reason) in [
         ("missing", json!({"data": {"k": format!("{text}$(a > b)")}}), "SourceNotFound"),
         ("malformed", json!({"data": {"k": format!("{text}$(a > b > c > d)")}}), "InvalidTemplate"),
-        ("docker", json!({"data": {".dockerconfigjson": text}, "template": {"type": "kubernetes.io/dockerconfigjson"}}), "InvalidTemplate"),
+        (
+            "docker",
+            json!({"data": {".dockerconfigjson": text}, "template": {"type": "kubernetes.io/dockerconfigjson"}}),
+            "InvalidTemplate",
+        ),
         ("password", json!({"data": {"k": text}}), "Conflict"),
     ] {
         space.templated(name, spec).await.reason("Ready", reason).await;
     }
     // An admission policy that quotes what it refuses.
-    let admission = async |kind, spec| space.global().make("admissionregistration.k8s.io/v1", kind, "quoting", spec).await;
+    let admission = async |kind, spec| {
+        space.global().make("admissionregistration.k8s.io/v1", kind, "quoting", spec).await
+    };
     let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "resources": ["secrets"], "operations": ["CREATE", "UPDATE"]});
     let check = json!({"expression": "object.metadata.name != 'denied'", "messageExpression": "string(object.data['k'])"});
-    admission("ValidatingAdmissionPolicy", json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [check]})).await;
-    admission("ValidatingAdmissionPolicyBinding", json!({"policyName": "quoting", "validationActions": ["Deny"]})).await;
+    admission(
+        "ValidatingAdmissionPolicy",
+        json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [check]}),
+    )
+    .await;
+    admission(
+        "ValidatingAdmissionPolicyBinding",
+        json!({"policyName": "quoting", "validationActions": ["Deny"]}),
+    )
+    .await;
 
     // Configs: unreadable credentials, and providers' errors that quote them.
     let with = |key: &str, value: Json| {
@@ -48,7 +62,9 @@ async fn no_secret_value_reaches_logs_status_events_or_metrics() {
         let spec = space.credentials(name, &Json::Null).await;
         space.secret(name, "credentials", credentials).await;
         space.global().make(PG, "ClusterProviderConfig", name, spec).await;
-        let role = space.role(name, json!({"providerConfigRef": {"kind": "ClusterProviderConfig", "name": name}})).await;
+        let role = space
+            .role(name, json!({"providerConfigRef": {"kind": "ClusterProviderConfig", "name": name}}))
+            .await;
         assert!(!role.reason("Synced", reason).await.is_empty());
     }
 
@@ -58,7 +74,11 @@ async fn no_secret_value_reaches_logs_status_events_or_metrics() {
     let failing = json!({"forProvider": {"roles": ["no-such-role"]}});
     space.role("failing", failing.clone()).await.says("Synced", "ReconcileError", "create failed").await;
     space.role("app", failing).await.says("Synced", "ReconcileError", "update failed").await;
-    space.template("denied", &text).await.says("Ready", "ReconcileError", "the details could show values").await;
+    space
+        .template("denied", &text)
+        .await
+        .says("Ready", "ReconcileError", "the details could show values")
+        .await;
     a_moment().await;
     let mut written = everything(&space).await;
     password.set("password", format!("{MARKER}\\")).await;
@@ -66,7 +86,11 @@ async fn no_secret_value_reaches_logs_status_events_or_metrics() {
     a_moment().await;
     written += &everything(&space).await;
 
-    assert!(written.contains("<password>") && written.contains("DEBUG") && written.contains("CannotObserveExternalResource"));
+    assert!(
+        written.contains("<password>")
+            && written.contains("DEBUG")
+            && written.contains("CannotObserveExternalResource")
+    );
     let encoded = (0..3).map(|skip| BASE64_STANDARD_NO_PAD.encode(&MARKER[skip..skip + 9]));
     for trace in encoded.chain([MARKER, "p@ss", "p%40ss", postgres.admin_password()].map(String::from)) {
         let leak = written.find(&trace).map(|at| &written[at.saturating_sub(200)..at + trace.len()]);
@@ -78,6 +102,9 @@ async fn no_secret_value_reaches_logs_status_events_or_metrics() {
 async fn everything(space: &Space) -> String {
     let (lab, operator) = (&space.lab, space.lab.operator());
     let statuses = lab.kubectl("get templatedsecrets,providers,managed,providerconfig -A -o jsonpath={.items[*].status}{.items[*].metadata}").await;
-    let (events, secrets) = (lab.kubectl("get events -A -o json").await, lab.kubectl("get secrets -A -o jsonpath={.items[*].metadata}").await);
+    let (events, secrets) = (
+        lab.kubectl("get events -A -o json").await,
+        lab.kubectl("get secrets -A -o jsonpath={.items[*].metadata}").await,
+    );
     [operator.log(), operator.metrics().await, statuses, events, secrets].concat()
 }

@@ -15,7 +15,10 @@ async fn an_output_follows_its_source_through_creation_change_and_loss() {
 
     let source = space.secret("a", "b", "1").await;
     output.holds("k", "<1|1>").await;
-    assert_eq!(template.reason("Ready", "UpToDate").await, format!("Secret '{}/t' is up to date.", space.name));
+    assert_eq!(
+        template.reason("Ready", "UpToDate").await,
+        format!("Secret '{}/t' is up to date.", space.name)
+    );
     source.set("b", "2").await;
     output.holds("k", "<2|2>").await;
 
@@ -50,9 +53,15 @@ async fn a_bad_template_is_named_and_harms_neither_its_output_nor_its_neighbour(
     let typed = |r#type: &str| json!({"data": {"k": "x"}, "template": {"type": r#type}});
     for (spec, expected) in [
         (json!({"data": {"k": "x", "a/b": "x"}}), "spec.data[a/b]: a key is"),
-        (json!({"data": {"k": "$(a > b > c > d)"}}), "spec.data[k]: the reference '$(a > b > c > d)' has too many parts"),
+        (
+            json!({"data": {"k": "$(a > b > c > d)"}}),
+            "spec.data[k]: the reference '$(a > b > c > d)' has too many parts",
+        ),
         (json!({"data": {"k": "$(big > v)$(big > v)"}}), "spec.data[k]: the output would exceed 1 MiB"),
-        (typed("kubernetes.io/service-account-token"), "spec.template.type: a Secret of type kubernetes.io/service"),
+        (
+            typed("kubernetes.io/service-account-token"),
+            "spec.template.type: a Secret of type kubernetes.io/service",
+        ),
         (typed("bootstrap.kubernetes.io/token"), "spec.template.type: a Secret of type bootstrap"),
         (typed("kubernetes.io/tls"), "needs the keys tls.crt and tls.key"),
     ] {
@@ -74,13 +83,18 @@ async fn a_name_that_no_secret_can_have_is_simply_not_found() {
 #[tokio::test]
 async fn kubectl_shows_readiness_and_an_absent_spec_gives_an_empty_secret() {
     let space = space().await;
-    let empty = space.apply(json!({"apiVersion": TEMPLATES, "kind": "TemplatedSecret", "metadata": {"name": "empty"}})).await;
+    let empty = space
+        .apply(json!({"apiVersion": TEMPLATES, "kind": "TemplatedSecret", "metadata": {"name": "empty"}}))
+        .await;
     empty.reason("Ready", "UpToDate").await;
     assert!(space.output("empty").data().await.unwrap().is_empty());
     space.template("lost", "$(a > b)").await.reason("Ready", "SourceNotFound").await;
     let table = space.lab.kubectl(&format!("get templatedsecrets -n {}", space.name)).await;
     let rows: Vec<Vec<&str>> = table.lines().map(|line| line.split_whitespace().take(3).collect()).collect();
-    assert_eq!(rows, [["NAME", "READY", "REASON"], ["empty", "True", "UpToDate"], ["lost", "False", "SourceNotFound"]]);
+    assert_eq!(
+        rows,
+        [["NAME", "READY", "REASON"], ["empty", "True", "UpToDate"], ["lost", "False", "SourceNotFound"]]
+    );
 }
 
 #[tokio::test]

@@ -1,0 +1,60 @@
+//! Tells the cluster what the outside has confirmed: the external name and the connection Secret.
+
+use marline_api::{
+    JsonMap, form,
+    managed::{self, EXTERNAL_NAME},
+    output::Purpose,
+};
+use marline_refs::Id;
+use marline_runtime::Failure;
+
+use super::{CONNECTION_SECRET, Pass, intent};
+
+impl Pass<'_> {
+    /// Writes the external name, and closes the record of a create.
+    pub(super) async fn annotate(&self, settings: &JsonMap) -> Result<(), Failure> {
+        let observed = self.memory.record.observed.as_ref().filter(|_| !self.ty.mapping.repeatable);
+        let name = observed.and_then(|observed| self.ty.external_name(&observed.attributes, settings));
+        let annotated = self.objects.edit(self.object, |meta| {
+            // A name that the user has edited since this pass began is for the next pass to follow.
+            if meta
+                .annotation(EXTERNAL_NAME)
+                .is_none_or(|now| Some(now) == self.object.meta.annotation(EXTERNAL_NAME))
+            {
+                meta.annotations.extend(name.map(|name| (EXTERNAL_NAME.to_owned(), name)));
+            }
+            if intent::check(meta).is_err() {
+                intent::mark(meta, intent::SUCCEEDED);
+            }
+        });
+        annotated.await
+    }
+
+    pub(super) async fn publish(&mut self, settings: &JsonMap) -> Result<(), Failure> {
+        let (record, secret) = (&self.memory.record, self.spec.connection_secret(&self.object.id));
+        let former: Option<Id> = self.object.status.get(CONNECTION_SECRET);
+        self.findings.connection_secret = Some(former.clone());
+        if let (Some(secret), Some(observed)) = (&secret, &record.observed) {
+            // A read omits what is write-only, and the arguments still have it.
+            let arguments = record.arguments.clone().into();
+            let values = form::filled(observed.attributes.clone().into(), &arguments, &arguments);
+            let mapped = self
+                .ty
+                .mapping
+                .connection
+                .iter()
+                .filter_map(|(key, text)| Some((key.clone(), text.render(&values, settings)?)));
+            let secrets = form::secrets(&self.ty.fields, &values.clone().into());
+            let secrets = secrets.into_iter().map(|(path, value)| (format!("attribute.{path}"), value));
+            let stamp = if self.policies.update { self.findings.stamp.clone() } else { Default::default() };
+            let purpose = if record.created { Purpose::Connection } else { Purpose::PartialConnection };
+            let output = managed::connection_output(secret.clone(), secrets.chain(mapped), stamp, purpose);
+            self.objects.publish(self.object, &output).await?;
+        }
+        if let Some(former) = former.filter(|former| Some(former) != secret.as_ref()) {
+            self.objects.withdraw(self.object, &former).await?;
+        }
+        self.findings.connection_secret = Some(secret);
+        Ok(())
+    }
+}
