@@ -17,7 +17,7 @@ use marline_api::{
     mapping::Mapping,
     provider::{self, Spec},
     resource::Resource,
-    status::{Problem, READY, Reason},
+    status::{READY, Reason},
 };
 use marline_managed::{Family, release_configs};
 use marline_refs::{Access, Id, Kind};
@@ -81,10 +81,16 @@ impl Providers {
             None => self.load(object, spec, &mapping).await?,
         };
         let foreign = self.foreign_kinds(&driver.catalog);
+        // A running version is kept rather than strand anything. With none, serving the rest is better than nothing.
+        let dropped_configs = match self.check_none_stranded(&object.id, &driver.catalog).await {
+            Err(stranded) if current.is_some() && unchanged.is_none() => return Err(stranded),
+            checked => checked,
+        };
         match unchanged.filter(|current| current.foreign == foreign) {
             Some(current) => kinds::install(&current.installer, &driver.catalog, &foreign).await?,
             None => self.switch(object, driver.clone(), mapping, foreign.clone()).await?,
         }
+        release_configs(&self.objects.runtime, &dropped_configs?).await?;
         Ok(kinds::check_all_served(&driver.catalog, &foreign)?)
     }
 
@@ -101,13 +107,6 @@ impl Providers {
         {
             let _taking = self.taking.lock().await;
             self.check_unshared(&object.id, &catalog)?;
-            if let Some(stranded) = self
-                .first_resource(&object.id, |crd| catalog.resources().all(|kept| kept.crd() != *crd))
-                .await?
-            {
-                let cause = format!("{stranded} would no longer be served; delete it first");
-                return Err(Failure::Transient(Reason::BreakingChange.because(cause).at("spec.resources")));
-            }
             kinds::install(&installer, &catalog, &foreign).await?;
         }
         // Nothing is reconciled between the stop and the start, so the stop must not wait for a slow change.
@@ -136,23 +135,23 @@ impl Providers {
 
     /// Lets the Provider go once it has no resources. Its CRDs stay.
     async fn remove(&self, object: &Object<Spec>) -> Result<(), Failure> {
-        if let Some(left) = self.first_resource(&object.id, |_| true).await? {
+        let (mut configs, kinds) = self.installed(&object.id, None).await?;
+        if let Some(left) = self.first_of(&kinds, |_| true).await? {
             // They can be deleted only through it, so it has to run, even after a restart.
             self.serve(object).await.ok();
             return Err(Reason::InUse
                 .because(format_args!("deletion waits for its resources, such as {left}"))
                 .into());
         }
-        let running = self.serving.lock().get(&object.id).map(|serving| serving.driver.catalog.clone());
         self.forget(&object.id).await;
-        if let Some(catalog) = running {
-            release_configs(&self.objects.runtime, &catalog).await?;
-        } else if let Ok((spec, mapping)) = self.wanted(object).await {
+        // It may also have held the configs of another controller.
+        if let Ok((spec, mapping)) = self.wanted(object).await {
             let catalog = Catalog::of_configs(spec.clone(), Mapping::parse(&mapping).unwrap_or_default());
-            if self.check_unshared(&object.id, &catalog).is_ok() {
-                release_configs(&self.objects.runtime, &catalog).await?;
-            }
+            configs.extend(
+                self.check_unshared(&object.id, &catalog).map(|()| catalog.configs).into_iter().flatten(),
+            );
         }
+        release_configs(&self.objects.runtime, &configs).await?;
         self.objects.edit(object, |meta| meta.set_finalizer(IN_USE, false)).await
     }
 
@@ -171,7 +170,7 @@ impl Providers {
         let (mapping, pinned) = (Mapping::parse(mapping)?, object.status.get(PACKAGE));
         // Nothing watches the plugin folder or the registry, so even a refusal is tried again.
         let loaded = Terraform::load(&self.plugin_dir, spec.clone(), mapping, pinned.as_ref()).await;
-        loaded.map(Arc::new).map_err(|problem: Problem| Failure::Transient(problem))
+        loaded.map(Arc::new).map_err(Failure::Transient)
     }
 }
 

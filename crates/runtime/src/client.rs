@@ -12,7 +12,7 @@ use marline_api::Json;
 use serde::{Deserialize, de::DeserializeOwned};
 use tokio::{sync::watch, time::Instant};
 
-use crate::{Metrics, View};
+use crate::{Metrics, View, transport};
 
 const DEADLINE: Duration = Duration::from_secs(30);
 
@@ -84,7 +84,7 @@ impl Client {
         // The queue retries, with fresh inputs and without holding others up.
         config.default_retry = false;
         config.headers.push((header::USER_AGENT, header::HeaderValue::from_static("marline")));
-        let pool = watch::Sender::new(config.clone().try_into()?);
+        let pool = watch::Sender::new(transport::open(&config)?);
         Ok(Self {
             config: Arc::new(config),
             pool,
@@ -136,16 +136,16 @@ impl Client {
         read: impl AsyncFnOnce(Body) -> Result<T, ApiError>,
     ) -> Result<T, ApiError> {
         let mut pool = self.pool.subscribe();
-        let transport = pool.borrow().clone();
+        let connections = pool.borrow().clone();
         self.metrics.count_request(call.verb.as_str());
-        let exchange = async { read(open(&transport, call).await?.into_body()).await };
+        let exchange = async { read(request(&connections, call).await?.into_body()).await };
         tokio::select! {
             biased;
             result = exchange => result,
             _ = pool.changed() => Err(call.error(0, "the connection was given up")),
             () = tokio::time::sleep(call.deadline) => {
                 // Whatever silenced this connection has probably silenced the rest of the pool too.
-                if let Ok(fresh) = kube::Config::clone(&self.config).try_into() {
+                if let Ok(fresh) = transport::open(&self.config) {
                     self.pool.send_replace(fresh);
                 }
                 Err(call.error(0, format_args!("no answer within {:?}", call.deadline)))
@@ -154,7 +154,7 @@ impl Client {
     }
 }
 
-async fn open(transport: &kube::Client, call: &Call<'_>) -> Result<Response<Body>, ApiError> {
+async fn request(connections: &kube::Client, call: &Call<'_>) -> Result<Response<Body>, ApiError> {
     let content_type = match (&call.verb, call.body) {
         (&Method::PATCH, Some(Json::Array(_))) => "application/json-patch+json",
         (&Method::PATCH, _) => "application/merge-patch+json",
@@ -167,7 +167,7 @@ async fn open(transport: &kube::Client, call: &Call<'_>) -> Result<Response<Body
         .header(header::CONTENT_TYPE, content_type)
         .body(call.body.map_or_else(Body::empty, |body| body.to_string().into_bytes().into()))
         .map_err(|error| call.error(0, error))?;
-    let response = transport.send(request).await.map_err(|error| call.error(0, root_cause(&error)))?;
+    let response = connections.send(request).await.map_err(|error| call.error(0, root_cause(&error)))?;
     if response.status().is_success() {
         return Ok(response);
     }

@@ -1,6 +1,9 @@
 //! Installs CustomResourceDefinitions, and leaves those of others alone until they are handed over.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+};
 
 use http::Method;
 use marline_api::{
@@ -47,7 +50,7 @@ impl Runtime {
     }
 
     /// The CRDs that `server` has installed.
-    pub fn crds_served_by(&self, server: &str) -> Vec<Id> {
+    pub fn crds_served_by(&self, server: &str) -> BTreeSet<Id> {
         let index = self.index.lock();
         index
             .crds

@@ -22,6 +22,7 @@ mod outputs;
 mod queue;
 mod report;
 mod sources;
+mod transport;
 mod watch;
 mod worker;
 

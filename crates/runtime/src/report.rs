@@ -30,7 +30,9 @@ impl<S: DeserializeOwned + Send + Sync + 'static> Objects<S> {
         })
         .await?;
         if before != Some(reason.to_string()) {
-            if let Some(problem) = outcome.as_ref().err().and_then(Failure::problem) {
+            if reason == Reason::Waiting {
+                info!(object = %object.id, %reason, "{message}");
+            } else if let Some(problem) = outcome.as_ref().err().and_then(Failure::problem) {
                 warn!(object = %object.id, %reason, "{message}");
                 self.event(object, Severity::Warning, problem.event.unwrap_or(&reason.to_string()), &message);
             } else if before.is_some() {

@@ -132,7 +132,11 @@ fn required_rule(field: &Field, writer: Writer) -> Option<Json> {
         while let Type::List(item) | Type::Set(item) | Type::Map(item) = ty {
             ty = item;
         }
-        !matches!(ty, Type::Any) && !(writer.either_shape && matches!(ty, Type::Object(_)))
+        match ty {
+            Type::Any => false,
+            Type::Object(_) => !writer.either_shape,
+            _ => true,
+        }
     };
     // CEL sees neither untyped fields nor names that are no identifiers; the provider checks those.
     let is_visible = field.name.starts_with(char::is_alphabetic)

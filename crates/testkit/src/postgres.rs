@@ -122,7 +122,7 @@ impl Postgres {
             .args(["--pgdata", "data", "--no-sync", "--encoding", "UTF8", "--locale", "C"])
             .args(["--auth", "scram-sha-256", "--username", ADMIN, "--pwfile"])
             .arg(password_file);
-        let initdb = Process::spawn(command, &self.folder.join("initdb.log"))?;
+        let initdb = Process::spawn_ending_with(Signal::QUIT, command, &self.folder.join("initdb.log"))?;
         ensure!(initdb.wait().await.success(), "initdb failed:\n{}", initdb.log());
         Ok(())
     }

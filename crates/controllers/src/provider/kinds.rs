@@ -6,7 +6,8 @@ use futures::{StreamExt, TryStreamExt, stream};
 use marline_api::{
     Json,
     catalog::Catalog,
-    meta::Partial,
+    managed::FINALIZER,
+    meta::{Meta, Partial},
     resource::Resource,
     status::{Problem, Reason},
 };
@@ -74,34 +75,56 @@ impl Providers {
         Ok(())
     }
 
-    /// A managed resource in one of the Provider's CRDs that are `among` those meant, as the API server has it.
-    pub(super) async fn first_resource(
+    /// The kinds that the Provider has installed, other than those of `kept`: its configs, then the rest.
+    pub(super) async fn installed(
         &self,
         provider: &Id,
-        among: impl Fn(&Id) -> bool,
-    ) -> Result<Option<Id>, Failure> {
+        kept: Option<&Catalog>,
+    ) -> Result<(Vec<Resource>, Vec<Resource>), Failure> {
         let runtime = &self.objects.runtime;
-        let mut candidates = runtime.crds_served_by(&server(provider));
-        candidates.retain(|crd| {
-            among(crd)
-                && !crd.name.starts_with("providerconfigs.")
-                && !crd.name.starts_with("clusterproviderconfigs.")
-        });
-        candidates.sort();
-        for crd in candidates {
-            let crd: Option<Json> = runtime.client.get(&Resource::crds().path(&crd), View::Whole).await?;
-            let Some(resource) = crd.as_ref().and_then(Resource::of_crd) else { continue };
-            let mut first = None;
+        let kept: HashSet<Id> = kept.into_iter().flat_map(Catalog::resources).map(Resource::crd).collect();
+        let mut resources = Vec::new();
+        for crd in runtime.crds_served_by(&server(provider)).iter().filter(|crd| !kept.contains(crd)) {
+            let crd: Option<Json> = runtime.client.get(&Resource::crds().path(crd), View::Whole).await?;
+            resources.extend(crd.as_ref().and_then(Resource::of_crd));
+        }
+        Ok(resources
+            .into_iter()
+            .partition(|resource| matches!(&*resource.kind.name, "ProviderConfig" | "ClusterProviderConfig")))
+    }
+
+    /// The first object of those `kinds` that `counts`, as the API server has them.
+    pub(super) async fn first_of(
+        &self,
+        kinds: &[Resource],
+        counts: fn(&Meta) -> bool,
+    ) -> Result<Option<Id>, Failure> {
+        let mut first = None;
+        for resource in kinds {
             let note = |json: &[u8]| {
-                first = serde_json::from_slice::<Partial>(json)
-                    .ok()
-                    .map(|object| resource.kind.id(&object.metadata.namespace, &object.metadata.name));
-                true
+                let meta = serde_json::from_slice::<Partial>(json).ok().map(|object| object.metadata);
+                first = meta.filter(counts).map(|meta| resource.kind.id(&meta.namespace, &meta.name));
+                first.is_some()
             };
-            if runtime.client.any(&resource.collection(""), View::Metadata, note).await? {
-                return Ok(first);
+            if self.objects.runtime.client.any(&resource.collection(""), View::Metadata, note).await? {
+                break;
             }
         }
-        Ok(None)
+        Ok(first)
+    }
+
+    /// Fails if a kind that `catalog` no longer has still owns something outside. Returns the config kinds
+    /// that it no longer has.
+    pub(super) async fn check_none_stranded(
+        &self,
+        provider: &Id,
+        catalog: &Catalog,
+    ) -> Result<Vec<Resource>, Failure> {
+        let (configs, dropped) = self.installed(provider, Some(catalog)).await?;
+        let Some(stranded) = self.first_of(&dropped, |meta| meta.has_finalizer(FINALIZER)).await? else {
+            return Ok(configs);
+        };
+        let cause = format!("{stranded} would no longer be served; list its type until it has been deleted");
+        Err(Failure::Transient(Reason::BreakingChange.because(cause).at("spec.resources")))
     }
 }

@@ -4,10 +4,10 @@ use std::{sync::Arc, time::Duration};
 
 use http::Method;
 use marline_api::{
-    catalog::Catalog,
     config::{IN_USE, Spec},
     managed::{self, FINALIZER},
     meta::Partial,
+    resource::Resource,
     status::{READY, Reason},
 };
 use marline_refs::{ALLOW_NAMESPACES, Access, Id};
@@ -129,9 +129,9 @@ impl ConfigController {
     }
 }
 
-/// Lets go of all the configs of a Provider that is being removed.
-pub async fn release_configs(runtime: &Arc<Runtime>, catalog: &Catalog) -> Result<(), Failure> {
-    for resource in &catalog.configs {
+/// Lets go of all the configs of those `kinds`, which Marline no longer serves.
+pub async fn release_configs(runtime: &Arc<Runtime>, kinds: &[Resource]) -> Result<(), Failure> {
+    for resource in kinds {
         let mut held = Vec::new();
         let note = |json: &[u8]| {
             let config = serde_json::from_slice::<Partial>(json).ok();

@@ -59,7 +59,11 @@ async fn what_changed_while_it_was_down_is_caught_and_a_plain_restart_writes_not
     let start = lab.settle().await;
     lab.stop().await;
     lab.start().await;
-    eventually("both roles to be looked at", async || Ok(ensure!(lab.reconciles("Role").await >= 2))).await;
+    eventually("both roles to be looked at", async || {
+        ensure!(lab.reconciles("Role").await >= 2);
+        Ok(())
+    })
+    .await;
     lab.settle().await;
     assert_eq!(lab.writes(start), [""; 0]);
 
@@ -164,7 +168,8 @@ async fn a_kill_during_a_create_leaves_no_provider_and_gives_one_role() {
     assert!(!providers.is_empty());
     lab.crash().await;
     eventually("the providers to end", async || {
-        Ok(ensure!(!providers.iter().any(|pid| process::is_running(*pid))))
+        ensure!(!providers.iter().any(|pid| process::is_running(*pid)));
+        Ok(())
     })
     .await;
     // As if the create had arrived, and its answer had not.

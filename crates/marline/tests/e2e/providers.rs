@@ -172,6 +172,14 @@ async fn neither_a_provider_nor_a_kind_goes_while_it_has_resources() {
     provider.says("Ready", "BreakingChange", "/app' would no longer be served").await;
     space.password("second").await;
     postgres.comes_to_accept("app", "second").await;
+    // After a restart there is no former version to keep, and the kinds still listed must not suffer.
+    lab.stop().await;
+    lab.start().await;
+    let database = space.make(PG, "Database", "db", json!({"forProvider": {}})).await;
+    synced(&database).await;
+    provider.reason("Ready", "BreakingChange").await;
+    database.delete().await;
+    database.gone().await;
     provider.patch(json!({"spec": {"resources": ["postgresql_role"]}})).await;
     provider.reason("Ready", "Available").await;
 
