@@ -10,6 +10,7 @@ use wildmatch::WildMatch;
 use crate::{
     Json, JsonMap,
     meta::Strings,
+    names,
     status::{Problem, Reason},
 };
 
@@ -150,7 +151,30 @@ impl Mapping {
 
     /// Reads a mapping.
     pub fn parse(yaml: &str) -> Result<Self, Problem> {
-        serde_saphyr::from_str(yaml).map_err(|error| Reason::InvalidInput.because(error).at("spec.mapping"))
+        let invalid = |cause: String| Reason::InvalidInput.because(cause).at("spec.mapping");
+        // Taking an empty file for no mapping would rename kinds and drop the rules for tenants.
+        let mapping: Option<Self> =
+            serde_saphyr::from_str(yaml).map_err(|error| invalid(error.to_string()))?;
+        let mapping =
+            mapping.ok_or_else(|| invalid("the mapping is empty; write {} to have none".to_owned()))?;
+        match mapping.bad_name() {
+            Some(name) => {
+                Err(invalid(format!("'{name}' cannot be the name of an API group, version, kind or plural")))
+            }
+            None => Ok(mapping),
+        }
+    }
+
+    fn bad_name(&self) -> Option<&String> {
+        let types = || self.resources.values();
+        let mut groups = self.group.iter().chain(types().flat_map(|ty| &ty.group));
+        let mut words =
+            self.version.iter().chain(types().flat_map(|ty| ty.plural.iter().chain(&ty.cluster_versions)));
+        let mut kinds = types().flat_map(|ty| &ty.kind);
+        groups
+            .find(|group| !names::is_dns_subdomain(group))
+            .or_else(|| words.find(|word| !names::is_dns_label(word)))
+            .or_else(|| kinds.find(|kind| !names::is_dns_label(&kind.to_ascii_lowercase())))
     }
 
     /// What it says about the resource type `name`: its own entry, else that of a matching pattern.
@@ -230,6 +254,19 @@ mod tests {
             let problem = Mapping::parse(yaml).unwrap_err().to_string();
             assert!(problem.contains(expected) && problem.contains("line 3"), "{problem}");
         }
+    }
+
+    #[test]
+    fn an_empty_mapping_and_a_name_that_kubernetes_would_refuse_are_refused() {
+        for (yaml, expected) in [
+            ("# nothing\n", "is empty"),
+            ("resources: {a: {kind: Login.}}", "'Login.' cannot be"),
+            ("resources: {a: {plural: ../x}}", "'../x' cannot be"),
+            ("version: V1", "'V1' cannot be"),
+        ] {
+            assert!(Mapping::parse(yaml).is_err_and(|problem| problem.cause.contains(expected)), "{yaml}");
+        }
+        assert!(Mapping::parse("{}").is_ok());
     }
 
     #[test]

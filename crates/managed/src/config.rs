@@ -137,7 +137,8 @@ impl Configs {
         Ok(())
     }
 
-    async fn resolve(&self, objects: &Objects<Spec>, config: &Object<Spec>) -> Result<Settings, Failure> {
+    /// The settings of `config`, one of `objects`.
+    pub async fn resolve(&self, objects: &Objects<Spec>, config: &Object<Spec>) -> Result<Settings, Failure> {
         let spec = config.spec.as_ref().map_err(Clone::clone)?;
         let inputs = objects.inputs(config).await?;
         let ambient = |place: Ambient| match place {

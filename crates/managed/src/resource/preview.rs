@@ -24,6 +24,14 @@ impl Family {
                 previews.push((object.id.clone(), controller.preview(&object).await));
             }
         }
+        for objects in self.configs.kinds().iter().filter(|objects| objects.resource == *resource) {
+            for config in objects.all() {
+                previews.push((
+                    config.id.clone(),
+                    self.configs.resolve(objects, &config).await.map(|_| Preview::Keep),
+                ));
+            }
+        }
         previews
     }
 }

@@ -190,6 +190,9 @@ async fn upjets_secret_keeps_reconciling_beside_the_providers_that_stay() {
     secret.until("has a new version", |secret| secret["status"]["atProvider"]["version"] != version).await;
     assert_eq!(values(&azure, "vault", "Stored"), ["one", "two"]);
 
+    let (code, report) = lab.marline("adopt providerconfigs.azure.upbound.io --dry-run").await;
+    assert!(code == 0 && report.contains("1 objects, 1 unchanged"), "{report}");
+
     // The shared config stays for as long as the vault, which is still Upjet's, uses it.
     config.delete().await;
     secret.patch(json!({"spec": {"deletionPolicy": "Orphan"}})).await;

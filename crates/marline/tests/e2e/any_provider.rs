@@ -247,3 +247,30 @@ async fn a_helm_release_works_over_protocol_6_with_secrets_in_nested_attributes(
     release.gone().await;
     assert!(space.output("made").get().await.is_null());
 }
+
+#[tokio::test]
+async fn a_kubernetes_manifest_is_an_argument_of_dynamic_type() {
+    let space = space().await;
+    let settings = json!({"config_path": space.lab.cluster.kubeconfig()});
+    let api = serve(
+        &space,
+        "kubernetes",
+        json!({"version": "3.1.0", "resources": ["kubernetes_manifest"]}),
+        settings,
+    )
+    .await;
+    let made = space.handle("v1", "LimitRange", "made");
+    let manifest = space.handle(&api, "Manifest", "m");
+    for limits in
+        [json!([{"type": "Pod", "max": {"cpu": "1"}}]), json!([{"type": "Pod", "max": {"cpu": "2"}}])]
+    {
+        let metadata = json!({"name": "made", "namespace": space.name});
+        let object = json!({"apiVersion": "v1", "kind": "LimitRange", "metadata": metadata, "spec": {"limits": limits}});
+        synced(&space.make(&api, "Manifest", "m", json!({"forProvider": {"manifest": object}})).await).await;
+        assert_eq!(made.get().await["spec"]["limits"], limits);
+        assert_eq!(manifest.get().await["status"]["atProvider"]["manifest"], object);
+    }
+    manifest.delete().await;
+    manifest.gone().await;
+    assert!(made.get().await.is_null());
+}
