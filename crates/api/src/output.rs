@@ -48,7 +48,7 @@ pub enum Purpose {
     Template,
     /// It has every secret value of a resource.
     Connection,
-    /// It has those of an imported resource. Some are shown only at creation, so the Secret may hold
+    /// It may lack some, as after an import. Those are shown only at creation, so the Secret may hold
     /// the last copy, and no key is removed.
     PartialConnection,
 }

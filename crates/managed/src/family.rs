@@ -11,7 +11,7 @@ use marline_api::{
     managed::Spec,
     resource::{Resource, Scope},
 };
-use marline_refs::{Id, Kind};
+use marline_refs::{Access, Id, Kind};
 use marline_runtime::{Failure, Object, Objects, Runtime, Tasks};
 use tokio::sync::watch;
 
@@ -127,6 +127,12 @@ impl Family {
         self.runtime.client.leading().await;
         let _under_way = self.changes.subscribe();
         change.await
+    }
+
+    /// Frees `claim` of `owner`, and tells those who are waiting for something of its.
+    pub(crate) fn release(&self, claim: &str, owner: &Id) {
+        self.claims.release(claim, owner);
+        self.runtime.consumers(Access::Observes, owner).iter().for_each(|rival| self.runtime.wake(rival));
     }
 
     pub(crate) fn kind(&self, resource: &Resource) -> Option<&Objects<Spec>> {

@@ -108,11 +108,6 @@ impl Record {
         }
     }
 
-    /// Notes that the resource described so far is gone, or is no longer the one meant.
-    pub fn clear(&mut self) {
-        *self = Self { binding: self.binding.clone(), claims: self.claims.clone(), ..Self::default() };
-    }
-
     fn differs(&self, name: &str, arguments: &JsonMap) -> bool {
         self.pending.contains_key(name) || arguments.get(name) != self.arguments.get(name)
     }

@@ -23,7 +23,7 @@ use marline_api::{
     },
     status::{READY, Reason, SYNCED, Status},
 };
-use marline_refs::{Edge, Id, Stamp};
+use marline_refs::{Access, Edge, Id, Stamp};
 use marline_runtime::{Controller, Failure, Limits, Object, Objects, Severity};
 use parking_lot::Mutex;
 use tokio::{
@@ -109,7 +109,7 @@ impl ResourceController {
     }
 
     fn release(&self, id: &Id, memory: &Memory) {
-        memory.claims.iter().for_each(|claim| self.family.claims.release(claim, id));
+        memory.claims.iter().for_each(|claim| self.family.release(claim, id));
     }
 
     fn pass<'a>(
@@ -276,10 +276,11 @@ impl Pass<'_> {
         self.state().save(&self.memory.record, &self.memory.record.claims).await
     }
 
-    /// Adds an edge at once, before its target is looked at, so that no change to it can be missed.
-    fn depend(&mut self, edge: Edge) {
-        self.findings.edges.push(edge);
-        self.family.runtime.set_found(&self.object.id, self.findings.edges.clone());
+    /// Adds edges at once, before their targets are looked at, so that no change to those can be missed.
+    fn depend<'i>(&mut self, access: Access, targets: impl IntoIterator<Item = &'i Id>) {
+        let edges: Vec<Edge> = targets.into_iter().map(|target| access.to(target.clone())).collect();
+        self.family.runtime.add_found(&self.object.id, &edges);
+        self.findings.edges.extend(edges);
     }
 
     fn start_working(&mut self) {

@@ -2,12 +2,17 @@
 
 use http::Method;
 use jiff::Timestamp;
-use marline_api::{Json, meta::Meta, resource::Resource, status};
+use marline_api::{
+    Json,
+    meta::{Meta, Partial},
+    resource::Resource,
+    status,
+};
 use serde_json::json;
 use tokio::sync::mpsc;
 use tracing::debug;
 
-use crate::Client;
+use crate::{ApiError, Client, View};
 
 /// Events are a courtesy: past this many unsent ones, new ones are dropped.
 const BACKLOG: usize = 500;
@@ -21,14 +26,36 @@ pub enum Severity {
     Warning,
 }
 
-pub struct Events(mpsc::Sender<(String, Json)>);
+pub struct Events(mpsc::Sender<Event>);
+
+struct Event {
+    namespace: String,
+    body: Json,
+    is_of_deletion: bool,
+}
+
+impl Event {
+    async fn send(&self, client: &Client) -> Result<(), ApiError> {
+        let namespace = format!("/api/v1/namespaces/{}", self.namespace);
+        // The object may be going with its namespace, where nothing can be created.
+        if self.is_of_deletion
+            && client
+                .get::<Partial>(&namespace, View::Metadata)
+                .await?
+                .is_none_or(|namespace| namespace.metadata.is_deleting())
+        {
+            return Ok(());
+        }
+        client.write(Method::POST, &format!("{namespace}/events"), &self.body).await.map(drop)
+    }
+}
 
 impl Events {
     pub fn start(client: Client) -> Self {
-        let (sender, mut receiver) = mpsc::channel::<(String, Json)>(BACKLOG);
+        let (sender, mut receiver) = mpsc::channel::<Event>(BACKLOG);
         tokio::spawn(async move {
-            while let Some((path, event)) = receiver.recv().await {
-                if let Err(error) = client.write(Method::POST, &path, &event).await {
+            while let Some(event) = receiver.recv().await {
+                if let Err(error) = event.send(&client).await {
                     debug!(%error, "an event was dropped");
                 }
             }
@@ -39,7 +66,7 @@ impl Events {
     pub fn record(&self, resource: &Resource, meta: &Meta, severity: Severity, reason: &str, message: &str) {
         let namespace = if meta.namespace.is_empty() { "default" } else { &meta.namespace };
         let now = format!("{:.0}", Timestamp::now());
-        let event = json!({
+        let body = json!({
             "metadata": {"generateName": format!("{}-", resource.plural)},
             "involvedObject": {
                 "apiVersion": resource.api_version(),
@@ -56,6 +83,8 @@ impl Events {
             "lastTimestamp": now,
             "count": 1,
         });
-        self.0.try_send((format!("/api/v1/namespaces/{namespace}/events"), event)).ok();
+        self.0
+            .try_send(Event { namespace: namespace.to_owned(), body, is_of_deletion: meta.is_deleting() })
+            .ok();
     }
 }

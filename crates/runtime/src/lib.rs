@@ -114,6 +114,12 @@ impl Runtime {
         }
     }
 
+    /// Adds to those edges, and leaves the others until the reconcile knows that it can do without them.
+    pub fn add_found(&self, consumer: &Id, edges: &[Edge]) {
+        let found = self.index.lock().graph.edges_from(consumer, Origin::Found).to_vec();
+        self.set_found(consumer, [&found, edges].concat());
+    }
+
     /// Has `id` reconciled soon.
     pub fn wake(&self, id: &Id) {
         self.index.lock().wake([id], Priority::Urgent);

@@ -11,7 +11,7 @@ use marline_api::{
     JsonMap,
     meta::Meta,
     resource::Resource,
-    status::{Problem, Reason, Status},
+    status::{Problem, READY, Reason, Status},
 };
 use marline_refs::{Access, Edge, Id, Origin};
 use parking_lot::Mutex;
@@ -250,7 +250,11 @@ impl<S: DeserializeOwned + Send + Sync + 'static> Objects<S> {
 
         let mut index = self.runtime.index.lock();
         (self.on_change)(&mut index, &new.id, Some(&new));
-        let affected = match (meta_changed, status_changed) {
+        // A new message concerns nobody else.
+        let outcome_changed = old.is_some_and(|old| {
+            old.status.fields != new.status.fields || old.status.is(READY) != new.status.is(READY)
+        });
+        let affected = match (meta_changed, outcome_changed) {
             (true, _) => index.graph.affected_by(&new.id),
             (false, true) => index.graph.affected_by_status(&new.id),
             (false, false) => Vec::new(),

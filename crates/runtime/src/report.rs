@@ -53,11 +53,8 @@ impl<S: DeserializeOwned + Send + Sync + 'static> Objects<S> {
         self.set_status(object, status).await
     }
 
-    /// Records an event about `object`, unless it is being deleted: its namespace may be going too, and
-    /// nothing can be created there.
+    /// Records an event about `object`.
     pub fn event(&self, object: &Object<S>, severity: Severity, reason: &str, message: &str) {
-        if !object.meta.is_deleting() {
-            self.runtime.events.record(&self.resource, &object.meta, severity, reason, message);
-        }
+        self.runtime.events.record(&self.resource, &object.meta, severity, reason, message);
     }
 }

@@ -42,7 +42,13 @@ pub async fn plan(
     });
     if !kept.is_empty() {
         kept.iter().for_each(|name| {
-            set(&mut config, name, as_config(&block.fields[name], prior.value.attribute(name)))
+            set(
+                &mut config,
+                name,
+                without(&block.fields[name], prior.value.attribute(name), |field| {
+                    !field.optional && !field.required
+                }),
+            )
         });
         plan = ask(Some(&prior), &config).await?;
     }
@@ -51,7 +57,10 @@ pub async fn plan(
     let changes = block.changed(&prior.value, &plan.planned);
     let is_hidden = |name: &&String| {
         !changes.contains(name)
-            && block.fields.get(*name).is_some_and(|field| field.sensitive && !field.write_only)
+            && block
+                .fields
+                .get(*name)
+                .is_some_and(|field| holds(field, |field| field.sensitive && !field.write_only))
     };
     let hidden: Vec<&String> = desired
         .resend
@@ -61,7 +70,13 @@ pub async fn plan(
         .collect();
     if !hidden.is_empty() {
         let mut forgetful = prior.clone();
-        hidden.iter().for_each(|name| set(&mut forgetful.value, name, Value::Null));
+        for name in hidden {
+            set(
+                &mut forgetful.value,
+                name,
+                without(&block.fields[name], prior.value.attribute(name), |field| field.sensitive),
+            );
+        }
         let resending = ask(Some(&forgetful), &config).await?;
         if resending.requires_replace.is_empty() {
             (prior, plan) = (forgetful, resending);
@@ -129,19 +144,15 @@ fn can_keep(name: &str, field: &Field, plan: &Plan) -> bool {
         && !matches!(plan.planned.attribute(name), Value::Unknown)
 }
 
-/// A field's state as a configuration: without what only the provider may set.
-fn as_config(field: &Field, value: &Value) -> Value {
+/// The `value` of `field`, with null for each field that is `unwanted`, at any depth.
+fn without(field: &Field, value: &Value, unwanted: fn(&Field) -> bool) -> Value {
+    if unwanted(field) {
+        return Value::Null;
+    }
     let Shape::Nested(nested) = &field.shape else { return value.clone() };
     let object = |value: &Value| {
         let entry = |(name, field): (&String, &Field)| {
-            (
-                name.clone(),
-                if field.optional || field.required {
-                    as_config(field, value.attribute(name))
-                } else {
-                    Value::Null
-                },
-            )
+            (name.clone(), without(field, value.attribute(name), unwanted))
         };
         if value.is_null() {
             Value::Null

@@ -56,11 +56,6 @@ impl Process {
         String::from_utf8_lossy(&fs::read(&self.log).expect("the log file is readable")).into_owned()
     }
 
-    /// The file behind [`log`](Self::log).
-    pub fn log_path(&self) -> &Path {
-        &self.log
-    }
-
     /// Its resident memory, without that of its children.
     ///
     /// # Panics

@@ -36,7 +36,7 @@ impl Pass<'_> {
         self.save().await?;
         self.annotate(&settings.values).await?;
         self.memory.settled = Some(self.fingerprint(&wanted, &settings)?);
-        let published = self.publish(&settings.values).await;
+        let published = self.publish(&wanted, &settings.values).await;
         published
             .map_err(|failure| failure.map(|problem| problem.during("CannotPublishConnectionDetails")))?;
         Ok(wanted.unmet.map_or(Ok(()), Err)?)
@@ -54,8 +54,7 @@ impl Pass<'_> {
             Found::Nothing => return self.create(&mut outside, wanted).await.map(|()| true),
             Found::Known(current) => current,
             Found::Adoptable(current) => {
-                self.memory.record.clear();
-                self.memory.record.id = self.import_id(&outside, wanted.identity());
+                self.start_record(&outside, wanted.identity());
                 current
             }
         };

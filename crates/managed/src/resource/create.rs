@@ -23,8 +23,7 @@ impl Pass<'_> {
         self.start_working();
 
         self.hold(outside).await?;
-        self.memory.record.clear();
-        self.memory.record.id = self.ty.mapping.id.as_ref().and(self.import_id(outside, arguments));
+        self.start_record(outside, arguments);
         self.memory.record.begin(&wanted.arguments);
         self.save().await?;
         if is_untraceable {

@@ -2,15 +2,23 @@
 //!
 //! It needs none of the resource's Secrets and creates nothing, so it works in a namespace that is going.
 
+use std::collections::BTreeSet;
+
 use marline_api::{
     JsonMap,
     managed::{EXTERNAL_NAME, FINALIZER},
     status::Reason,
 };
-use marline_runtime::Failure;
+use marline_runtime::{Failure, Severity};
 
-use super::{Pass, intent, outside::Outside};
-use crate::driver::Observed;
+use super::{
+    Pass, intent,
+    outside::{Outside, Step},
+};
+use crate::{
+    driver::{Applied, Desired, Observed},
+    record::Record,
+};
 
 impl Pass<'_> {
     pub(super) async fn delete(&mut self) -> Result<(), Failure> {
@@ -28,7 +36,7 @@ impl Pass<'_> {
             self.objects
                 .edit(self.object, |meta| meta.annotations.retain(|key, _| key != EXTERNAL_NAME))
                 .await?;
-            self.memory.record.clear();
+            self.memory.record = Record::default();
             self.state().delete().await?;
         }
         self.objects.edit(self.object, |meta| meta.set_finalizer(FINALIZER, false)).await
@@ -39,34 +47,40 @@ impl Pass<'_> {
         if let Some(other) = self.object.meta.finalizers.iter().find(|name| *name != FINALIZER) {
             return wait(format!("deletion waits for the finalizer {other}"));
         }
-        match &self.dependants()[..] {
-            [] => Ok(()),
-            [only] => wait(format!("deletion waits for {only}, which refers to this resource")),
-            [first, rest @ ..] => wait(format!(
-                "deletion waits for {first} and {} more that refer to this resource",
-                rest.len()
-            )),
-        }
+        self.dependant().map_or(Ok(()), |other| {
+            wait(format!("deletion waits for {other}, which refers to this resource"))
+        })
     }
 
     async fn destroy(&mut self) -> Result<(), Failure> {
         let (record, meta) = (&self.memory.record, &self.object.meta);
-        if record.observed.is_none() && record.id.is_none() && meta.annotation(EXTERNAL_NAME).is_none() {
+        // A create that was cut short keeps its claims.
+        let has_trace = record.observed.is_some()
+            || record.id.is_some()
+            || (self.ty.mapping.repeatable && !record.claims.is_empty());
+        if !has_trace && meta.annotation(EXTERNAL_NAME).is_none() {
             return Ok(intent::check(meta)?);
         }
         let (id, configs) = (&self.object.id, &self.family.configs);
         let mut config = self.spec.config(id, &self.family.catalog);
         let mut settings = configs.settings_for_deletion(id, &config).await?;
-        if let Some(former) = record.left_behind(&self.binding(&config, &settings)) {
-            (config, settings) = (former.clone(), configs.settings_for_deletion(id, former).await?);
+        if let Some(former) = self.left_behind(&config, &settings) {
+            settings = configs.settings_for_deletion(id, &former).await?;
+            config = former;
         }
-        self.memory.record.bind(self.ty, self.binding(&config, &settings));
         self.start_working();
         let link = self.family.configs.links.get(&config, settings);
         let mut outside = self.outside(&config, &link, &JsonMap::new()).await?;
         match self.find_own(&mut outside).await? {
             Some(current) if self.other_owner(&outside, &current.attributes).is_none() => {
-                outside.delete(&current).await
+                outside.delete(&current).await?;
+                self.objects.event(
+                    self.object,
+                    Severity::Normal,
+                    "DeletedExternalResource",
+                    "Deleted the external resource",
+                );
+                Ok(())
             }
             _ => Ok(()),
         }
@@ -78,6 +92,15 @@ impl Pass<'_> {
             && let Some(current) = outside.read(known).await?
         {
             return Ok(Some(current));
+        }
+        if self.ty.mapping.repeatable && record.observed.is_none() && !record.pending.is_empty() {
+            // Nothing can look it up, but making it again does no harm and gives something to delete.
+            let none = BTreeSet::new();
+            let plan = outside
+                .plan(None, Desired { arguments: &record.pending, enforce: &none, resend: &none })
+                .await?;
+            let Applied { observed, fault } = outside.apply(plan).await;
+            return fault.map_or(Ok(observed), |fault| Err(outside.failure(Step::Delete, &fault)));
         }
         let id = match &record.id {
             // Without a record, as just after an adoption, only the spec says which resource it is.

@@ -11,7 +11,11 @@ use marline_refs::{Access, Id};
 use marline_runtime::Failure;
 
 use super::{Pass, outside::Outside, wanted::Wanted};
-use crate::{driver::Observed, record::Binding, state::digest};
+use crate::{
+    driver::Observed,
+    record::{Binding, Record},
+    state::digest,
+};
 
 /// What there is outside.
 pub enum Found {
@@ -33,15 +37,21 @@ impl Pass<'_> {
             Some(known) => outside.read(known).await?,
             None => None,
         };
-        let binding = self.binding(outside.config, &outside.link.settings);
-        if let Some(former) = self.memory.record.left_behind(&binding).filter(|_| current.is_some()) {
-            let cause = format!(
-                "it was made through {former}, and this config's system has its own resource of that name"
-            );
-            return Err(Reason::Conflict.because(cause).at("spec.providerConfigRef").into());
+        match self.left_behind(outside.config, &outside.link.settings) {
+            Some(former) if current.is_some() => {
+                let cause = format!(
+                    "it was made through {former}, and this config's system has its own resource of that name"
+                );
+                return Err(Reason::Conflict.because(cause).at("spec.providerConfigRef").into());
+            }
+            // The record stays that of the former resource until there is a new one.
+            Some(_) => {}
+            None => self.memory.record.bind(self.ty, self.binding(outside.config, &outside.link.settings)),
         }
-        self.memory.record.bind(self.ty, binding);
         if let Some(current) = current {
+            // A rename that did not happen leaves no right to the new name.
+            self.memory.record.id =
+                self.ty.mapping.id.as_ref().and(self.import_id(outside, &current.attributes));
             self.claim(outside, &current.attributes)?;
             return Ok(Found::Known(current));
         }
@@ -89,7 +99,7 @@ impl Pass<'_> {
             Some(claim) => claim.render(values, outside.settings())?,
             None => values.get("id").filter(|_| !mapping.repeatable)?.as_str()?.to_owned(),
         };
-        Some(digest(&[&self.ty.name, &self.memory.record.binding.endpoint, &name]))
+        Some(digest(&[&self.ty.name, &self.binding(outside.config, &outside.link.settings).endpoint, &name]))
     }
 
     /// Makes the resource with these arguments or attributes this object's, unless it only observes.
@@ -117,7 +127,7 @@ impl Pass<'_> {
             let is_kept = |claim: &String| self.policies.is_owner() && Some(claim) == kept.as_ref();
             self.memory.record.claims.retain(is_kept);
             for claim in self.memory.claims.extract_if(.., |claim| !is_kept(claim)) {
-                self.family.claims.release(&claim, &self.object.id);
+                self.family.release(&claim, &self.object.id);
             }
         }
         self.claim(outside, attributes)
@@ -138,11 +148,26 @@ impl Pass<'_> {
     /// Gives up every claim.
     pub(super) fn release_claims(&mut self) {
         self.memory.record.claims.clear();
-        self.memory.claims.drain(..).for_each(|claim| self.family.claims.release(&claim, &self.object.id));
+        self.memory.claims.drain(..).for_each(|claim| self.family.release(&claim, &self.object.id));
+    }
+
+    /// Starts the record of a resource that is about to be created or taken over.
+    pub(super) fn start_record(&mut self, outside: &Outside, arguments: &JsonMap) {
+        let binding = self.binding(outside.config, &outside.link.settings);
+        let id = self.ty.mapping.id.as_ref().and(self.import_id(outside, arguments));
+        let record = &mut self.memory.record;
+        *record = Record { binding, id, claims: std::mem::take(&mut record.claims), ..Record::default() };
+    }
+
+    /// The config that the resource was made through, if `config` leads to another system. It stays in use.
+    pub(super) fn left_behind(&mut self, config: &Id, settings: &Settings) -> Option<Id> {
+        let former = self.memory.record.left_behind(&self.binding(config, settings)).cloned();
+        self.depend(Access::Uses, &former);
+        former
     }
 
     /// Where the object works with those `settings` of `config`.
-    pub(super) fn binding(&self, config: &Id, settings: &Settings) -> Binding {
+    fn binding(&self, config: &Id, settings: &Settings) -> Binding {
         let mapped = self.family.catalog.mapping.config.endpoint.as_ref();
         let endpoint = mapped.and_then(|endpoint| endpoint.render(&JsonMap::new(), &settings.values));
         // For all that is known, the administrator's configs lead to one system.
@@ -167,7 +192,7 @@ impl Pass<'_> {
     fn conflict(&mut self, owner: Id) -> Problem {
         let is_visible = !self.object.id.is_namespaced() || owner.namespace == self.object.id.namespace;
         let name = if is_visible { owner.to_string() } else { "an object outside this namespace".to_owned() };
-        self.depend(Access::Observes.to(owner.clone()));
+        self.depend(Access::Observes, [&owner]);
         // It may have gone since it was looked up, before the edge was there to tell.
         if !self.family.is_served(&owner) {
             self.family.runtime.wake(&self.object.id);

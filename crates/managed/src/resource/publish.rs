@@ -8,7 +8,7 @@ use marline_api::{
 use marline_refs::Id;
 use marline_runtime::Failure;
 
-use super::{CONNECTION_SECRET, Pass, intent};
+use super::{CONNECTION_SECRET, Pass, intent, wanted::Wanted};
 
 impl Pass<'_> {
     /// Writes the external name, and closes the record of a create.
@@ -30,7 +30,7 @@ impl Pass<'_> {
         annotated.await
     }
 
-    pub(super) async fn publish(&mut self, settings: &JsonMap) -> Result<(), Failure> {
+    pub(super) async fn publish(&mut self, wanted: &Wanted, settings: &JsonMap) -> Result<(), Failure> {
         let (record, secret) = (&self.memory.record, self.spec.connection_secret(&self.object.id));
         let former: Option<Id> = self.object.status.get(CONNECTION_SECRET);
         self.findings.connection_secret = Some(former.clone());
@@ -47,7 +47,10 @@ impl Pass<'_> {
             let secrets = form::secrets(&self.ty.fields, &values.clone().into());
             let secrets = secrets.into_iter().map(|(path, value)| (format!("attribute.{path}"), value));
             let stamp = if self.policies.update { self.findings.stamp.clone() } else { Default::default() };
-            let purpose = if record.created { Purpose::Connection } else { Purpose::PartialConnection };
+            // What was set at creation only may be write-only, and so be known to the Secret alone.
+            let is_complete =
+                record.created && wanted.initial_shape.as_object().is_none_or(JsonMap::is_empty);
+            let purpose = if is_complete { Purpose::Connection } else { Purpose::PartialConnection };
             let output = managed::connection_output(secret.clone(), secrets.chain(mapped), stamp, purpose);
             self.objects.publish(self.object, &output).await?;
         }

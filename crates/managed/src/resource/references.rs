@@ -75,16 +75,15 @@ impl Pass<'_> {
         Ok(if choice.field.ty.is_list() { Some(values.into()) } else { values.pop().map(Json::from) })
     }
 
-    /// The objects that wait for this one to go after them.
-    pub(super) fn dependants(&self) -> Vec<Id> {
+    /// An object that refers to this one, and so has to go before it.
+    pub(super) fn dependant(&self) -> Option<Id> {
         let id = &self.object.id;
-        let mut dependants = self.family.runtime.consumers(Access::Needs, id);
+        let mut dependants = self.family.runtime.consumers(Access::Needs, id).into_iter();
         // Of resources that refer to each other in a ring, one has to go first.
         let is_leaving_ring = |other: &Id| {
             self.family.get(other).is_some_and(|other| other.meta.is_deleting()) && self.needs(id, other)
         };
-        dependants.retain(|other| self.is_usable(other, self.object) && !is_leaving_ring(other));
-        dependants
+        dependants.find(|other| self.is_usable(other, self.object) && !is_leaving_ring(other))
     }
 
     /// A selector keeps its earlier choice for as long as that matches; otherwise it takes the lowest name.
@@ -109,7 +108,7 @@ impl Pass<'_> {
             .collect();
         let limit = if choice.field.ty.is_list() { usize::MAX } else { 1 };
         if picked.len() < limit {
-            self.depend(Access::Observes.to(candidates.clone()));
+            self.depend(Access::Observes, [&candidates]);
             let kind = self.family.kind(choice.target.resource(Scope::of(&object.id)));
             let all: Vec<Arc<Object<Spec>>> =
                 kind.map(|kind| kind.within(&candidates.namespace)).unwrap_or_default();
@@ -120,7 +119,7 @@ impl Pass<'_> {
                 .take(limit)
                 .collect();
         }
-        picked.iter().for_each(|id| self.depend(Access::Needs.to(id.clone())));
+        self.depend(Access::Needs, &picked);
         picked
     }
 

@@ -90,7 +90,10 @@ impl Pass<'_> {
                 _ if !self.memory.record.created && self.memory.record.arguments.is_empty() => {
                     "to take the resource over, first give the value that it has, or none".to_owned()
                 }
-                (true, true) => return Ok(()),
+                (true, true) => match self.dependant() {
+                    Some(other) => format!("that waits for {other}, which refers to it"),
+                    None => return Ok(()),
+                },
                 (true, false) => {
                     format!("undo the change, or allow that with the annotation {ALLOW_REPLACE}: \"true\"")
                 }

@@ -1,6 +1,6 @@
 //! ProviderConfigs: counted, protected while in use, and no more powerful than their namespace.
 
-use marline_testkit::Handle;
+use marline_testkit::{Handle, Scratch};
 
 use crate::lab::*;
 
@@ -178,4 +178,25 @@ async fn a_namespaced_config_gets_nothing_of_the_operators() {
         !environments.is_empty()
             && environments.iter().all(|all| !all.contains("KUBECONFIG=") && !all.contains("PATH="))
     );
+}
+
+#[tokio::test]
+async fn a_cluster_config_may_use_the_operators_files_and_environment() {
+    let lab = Lab::own().await;
+    let (space, postgres, folder) = (lab.space().await, lab.postgres().await, Scratch::new().unwrap());
+    std::fs::write(folder.join("credentials"), postgres.credentials().to_string()).unwrap();
+    let apply = async |spec| space.global().make(PG, "ClusterProviderConfig", "ambient", spec).await;
+    apply(json!({"credentials": {"source": "Filesystem", "fs": {"path": folder.join("credentials")}}})).await;
+    let reference = json!({"kind": "ClusterProviderConfig", "name": "ambient"});
+    let role =
+        space.make(PG, "Role", "app", json!({"forProvider": {}, "providerConfigRef": reference})).await;
+    synced(&role).await;
+
+    apply(json!({"credentials": {"source": "Environment", "env": {"name": "RUST_LOG"}}})).await;
+    role.says("Synced", "InvalidInput", "spec.credentials.env: not valid JSON").await;
+    let settings = json!({"host": "127.0.0.1", "port": postgres.port(), "sslmode": "disable"});
+    apply(json!({"credentials": {"source": "InjectedIdentity"}, "config": settings})).await;
+    role.says("Synced", "ReconcileError", "observe failed").await;
+    let environment = |pid| std::fs::read_to_string(format!("/proc/{pid}/environ")).unwrap_or_default();
+    assert!(lab.operator().children().into_iter().any(|pid| environment(pid).contains("RUST_LOG=trace")));
 }

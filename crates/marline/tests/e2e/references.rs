@@ -32,6 +32,10 @@ async fn a_chain_is_built_in_order_and_taken_down_in_reverse() {
         .await;
     space.handle(PG, "Grant", "again").delete().await;
 
+    let replacing = json!({"annotations": {"marline.dev/allow-replace": "true"}});
+    database.patch(json!({"metadata": replacing, "spec": {"forProvider": {"encoding": "SQL_ASCII"}}})).await;
+    database.says("Synced", "ReplacementRequired", "which refers to it").await;
+
     for target in [&role, &database, &schema] {
         target.delete().await;
         target.says("Synced", "Waiting", "deletion waits for").await;
@@ -109,4 +113,57 @@ async fn resources_that_wait_for_each_other_say_so() {
     tokio::join!(first.reason("Synced", "Cycle"), second.reason("Synced", "Cycle"));
     second.patch(json!({"spec": {"forProvider": {"rolesRefs": null}}})).await;
     synced(&first).await;
+}
+
+#[tokio::test]
+async fn a_list_selector_follows_its_matches_and_an_optional_reference_keeps_its_last_value() {
+    let space = space().await;
+    let (postgres, [a, b, c, member]) =
+        (space.lab.postgres().await, ["a", "b", "c", "member"].map(|name| space.unique(name)));
+    let uid = space.password("owner").await.get().await["metadata"]["uid"].clone();
+    let owners =
+        json!([{"apiVersion": "v1", "kind": "Secret", "name": "password", "uid": uid, "controller": true}]);
+    let role = async |name: &str, owners: &Json, arguments: Json| {
+        let metadata = json!({"name": name, "labels": {"team": "x"}, "ownerReferences": owners});
+        space.make_with(PG, "Role", metadata, json!({"forProvider": arguments})).await
+    };
+    let memberships = format!(
+        "SELECT coalesce(string_agg(r.rolname, ' ' ORDER BY r.rolname), '') FROM pg_auth_members m \
+         JOIN pg_roles r ON r.oid = m.roleid WHERE pg_get_userbyid(m.member) = '{member}'"
+    );
+    let selector =
+        json!({"matchLabels": {"team": "x"}, "matchControllerRef": true, "policy": {"resolve": "Always"}});
+    role(&member, &owners, json!({"roles": ["pg_monitor"], "rolesSelector": selector})).await;
+    role(&a, &owners, json!({})).await;
+    role(&c, &json!([]), json!({})).await;
+    postgres.comes_to_answer(&memberships, &a).await;
+    let second = role(&b, &owners, json!({})).await;
+    postgres.comes_to_answer(&memberships, &format!("{a} {b}")).await;
+    second.patch(json!({"metadata": {"labels": null}})).await;
+    postgres.comes_to_answer(&memberships, &a).await;
+
+    let optional = |name: &str| json!({"name": name, "policy": {"resolution": "Optional"}});
+    let member = role(&member, &owners, json!({"rolesRefs": [optional("absent"), optional(&c)]})).await;
+    synced(&member).await;
+    space
+        .handle(PG, "Role", &c)
+        .patch(json!({"metadata": {"finalizers": null}, "spec": {"managementPolicies": []}}))
+        .await;
+    space.handle(PG, "Role", &c).delete().await;
+    space.handle(PG, "Role", &c).gone().await;
+    a_moment().await;
+    assert_eq!(postgres.ask(&memberships).await.unwrap(), c);
+}
+
+#[tokio::test]
+async fn resources_that_select_each_other_come_to_rest() {
+    let lab = Lab::own().await;
+    let (space, _) = (lab.space().await, lab.postgres().await);
+    for name in ["a", "b"] {
+        let spec = json!({"forProvider": {"rolesSelector": {"matchLabels": {"team": "x"}}}});
+        space.make_with(PG, "Role", json!({"name": name, "labels": {"team": "x"}}), spec).await;
+    }
+    lab.settle().await;
+    let reasons = lab.kubectl(&format!("get roles.postgresql.m.marline.dev -n {} -o wide", space.name)).await;
+    assert!(reasons.contains("Cycle"), "{reasons}");
 }

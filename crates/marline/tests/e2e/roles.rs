@@ -47,6 +47,7 @@ async fn a_role_is_created_rotated_updated_and_dropped() {
     role.delete().await;
     role.gone().await;
     assert!(!postgres.has_role(&name).await);
+    space.event("DeletedExternalResource").await;
 }
 
 #[tokio::test]
@@ -236,9 +237,13 @@ async fn naming_a_config_for_another_server_leaves_its_role_of_that_name_alone()
     other.run(&format!(r#"CREATE ROLE "{name}" LOGIN PASSWORD 'theirs'"#)).await;
     space.make(PG, "ProviderConfig", "other", space.credentials("admin", &other.credentials()).await).await;
     space.password("ours").await;
-    synced(&space.role(&name, json!({})).await).await;
+    let former =
+        space.make(PG, "ProviderConfig", "home", space.credentials("home", &home.credentials()).await).await;
+    synced(&space.role(&name, own_config("home")).await).await;
     let role = space.role(&name, own_config("other")).await;
     role.says("Synced", "Conflict", "spec.providerConfigRef").await;
+    former.delete().await;
+    former.reason("Terminating", "InUse").await;
     role.delete().await;
     role.gone().await;
     assert!(other.accepts(&name, "theirs").await && !home.has_role(&name).await);
