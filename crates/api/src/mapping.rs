@@ -141,6 +141,7 @@ impl Mapping {
     /// The mapping that Marline ships for a provider type; empty if it has none.
     pub fn shipped(provider_type: &str) -> &'static str {
         match provider_type {
+            "aws" => include_str!("../mappings/aws.yaml"),
             "azurerm" => include_str!("../mappings/azurerm.yaml"),
             "postgresql" => include_str!("../mappings/postgresql.yaml"),
             "random" | "tls" => include_str!("../mappings/generators.yaml"),
@@ -240,7 +241,7 @@ mod tests {
 
     #[test]
     fn every_shipped_mapping_parses() {
-        for provider in ["azurerm", "postgresql", "random", "vault"] {
+        for provider in ["aws", "azurerm", "postgresql", "random", "vault"] {
             assert!(!Mapping::parse(Mapping::shipped(provider)).unwrap().resources.is_empty());
         }
     }

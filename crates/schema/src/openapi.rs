@@ -91,6 +91,9 @@ impl Writer {
             Type::Number => json!({"type": "number"}),
             Type::Bool => json!({"type": "boolean"}),
             Type::Any => any(),
+            Type::Set(item) if self.part != Part::Status && matches!(**item, Type::String | Type::Number) => {
+                with(list(self.value(item)), json!({"x-kubernetes-list-type": "set"}))
+            }
             Type::List(item) | Type::Set(item) => list(self.value(item)),
             Type::Map(item) => map(self.value(item)),
             Type::Object(fields) if self.either_shape => {

@@ -165,9 +165,9 @@ async fn a_secret_follows_into_vault() {
 }
 
 #[tokio::test]
-async fn an_unmapped_aws_parameter_is_created_rotated_imported_and_deleted() {
+async fn aws_resources_are_created_rotated_imported_and_deleted() {
     let (space, moto) = (space().await, Moto::start().await.unwrap());
-    let spec = json!({"version": "6.46.0", "resources": ["aws_ssm_parameter"], "env": variables(moto.env())});
+    let spec = json!({"version": "6.46.0", "resources": ["aws_ssm_parameter", "aws_s3_bucket", "aws_s3_object"], "env": variables(moto.env())});
     let api = serve(&space, "aws", spec, moto.credentials()).await;
     let stored = async |name: &str| {
         let reply =
@@ -210,6 +210,13 @@ async fn an_unmapped_aws_parameter_is_created_rotated_imported_and_deleted() {
     parameter.delete().await;
     parameter.gone().await;
     assert_eq!(stored("token").await, None);
+
+    // Creating an object overwrites, so the second claimant must be stopped before it gets that far.
+    synced(&space.make(&api, "S3Bucket", "b", json!({"forProvider": {"bucket": "files"}})).await).await;
+    let object = |content| json!({"forProvider": {"bucket": "files", "key": "k", "content": content}});
+    synced(&space.make(&api, "S3Object", "first", object("1")).await).await;
+    space.make(&api, "S3Object", "second", object("2")).await.reason("Synced", "Conflict").await;
+
     // Without settings it would look for the machine's own credentials, so a tenant may not have it.
     space
         .make(&api, "ProviderConfig", "own", json!({"credentials": {"source": "None"}}))
