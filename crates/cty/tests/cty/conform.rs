@@ -48,9 +48,11 @@ fn absent_blocks_are_empty_and_absent_attributes_null() {
 }
 
 #[test]
-fn a_block_of_at_most_one_takes_an_object_or_a_list() {
+fn one_object_stands_for_a_list_of_one() {
     let one = Ok(json!([{"name": "a", "id": null}]));
     assert_eq!(conform(bounded(Nesting::List, 0, 1), json!({"name": "a"})), one);
+    // Some providers keep the limit of one out of their schema.
+    assert_eq!(conform(bounded(Nesting::List, 0, 0), json!({"name": "a"})), one);
     assert_eq!(conform(bounded(Nesting::Set, 0, 1), json!([{"name": "a"}, {"name": "a"}])), one);
 }
 
@@ -63,7 +65,7 @@ fn errors_name_the_place_and_not_the_value() {
         (optional(ty(json!(["map", "string"]))), json!({"k": ["hunter2"]}), r#"f["k"]: expected a string"#),
         (list(0, 0), json!([{}, {"nmae": "hunter2"}]), "f[1].nmae: unknown field"),
         (list(0, 0), json!([null]), "f[0]: expected an object"),
-        (list(0, 2), json!({}), "f: expected a list"),
+        (list(0, 2), json!("hunter2"), "f: expected a list"),
         (list(0, 1), json!({"name": {}}), "f.name: expected a string"),
         (list(0, 1), json!([{}, {}]), "f: too many items: the maximum is 1"),
         (list(1, 0), json!([]), "f: too few items: the minimum is 1"),
