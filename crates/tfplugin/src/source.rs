@@ -48,7 +48,7 @@ impl Source {
             hosts.iter().map(|host| plugin_dir.join(host).join(namespace).join(&self.type_name)).collect()
         };
         let mut folders = under(&self.namespace);
-        if self.namespace != FALLBACK_NAMESPACE {
+        if self.namespace != FALLBACK_NAMESPACE && !folders.iter().any(|folder| folder.is_dir()) {
             folders.extend(under(FALLBACK_NAMESPACE));
         }
         folders
@@ -92,8 +92,8 @@ impl FromStr for Source {
 
 /// Finds `<host>/<namespace>/<type>/<version>/<os>_<arch>/terraform-provider-<type>*` under `plugin_dir`.
 ///
-/// A [`Source`] without a host is looked for under OpenTofu's registry, then Terraform's. A version
-/// that is not in its own namespace is looked for under `hashicorp`.
+/// A [`Source`] without a host is looked for under OpenTofu's registry, then Terraform's. A provider
+/// with no folder in its own namespace is looked for under `hashicorp`.
 pub fn find(plugin_dir: impl AsRef<Path>, source: &str, version: &str) -> Result<PathBuf, Error> {
     let provider = format!("{source} {version}");
     let source: Source = source.parse()?;
