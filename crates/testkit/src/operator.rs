@@ -3,10 +3,13 @@
 use std::ops::Deref;
 use std::path::Path;
 use std::process::Command;
+use std::thread;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use kube::{Client, Config};
 
+use crate::process::Signal;
 use crate::{Port, Process, Scratch, programs};
 
 /// A running operator. Dereferences to its [`Process`].
@@ -76,5 +79,17 @@ impl Deref for Operator {
 
     fn deref(&self) -> &Process {
         &self.process
+    }
+}
+
+impl Drop for Operator {
+    /// Gives it a second to collect its providers. Killed at once, it would leave their exit statuses
+    /// to init, which in a container may never take them.
+    fn drop(&mut self) {
+        self.signal(Signal::TERM);
+        let deadline = Instant::now() + Duration::from_secs(1);
+        while self.exit_status().is_none() && Instant::now() < deadline {
+            thread::sleep(Duration::from_millis(5));
+        }
     }
 }
