@@ -9,9 +9,9 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Json, JsonMap,
     catalog::Catalog,
-    form::{self, Field, Resolver, SecretReader},
+    form::{self, Field, Resolver, SecretReader, completed},
     inputs::Inputs,
-    managed::{EdgeFinder, reference::Choice},
+    managed::EdgeFinder,
     mapping::{Refusal, Tenants},
     status::{Problem, Reason},
 };
@@ -101,7 +101,7 @@ impl Spec {
         ambient: impl Fn(Ambient) -> Result<String, String>,
     ) -> Result<Settings, Problem> {
         let mapping = &catalog.mapping.config;
-        let mut secrets = Secrets(SecretReader::new(inputs));
+        let mut secrets = SecretReader::new(inputs);
         let Credentials { source, secret_ref, env, fs } = &self.credentials;
         let read = |field: &str, place| {
             let text = ambient(place).map_err(|cause| invalid(field, cause))?;
@@ -113,7 +113,7 @@ impl Spec {
             "None" => JsonMap::new(),
             "Secret" => {
                 let (source, key) = (secret_ref.id(id), &secret_ref.key);
-                let text = secrets.0.read(&source, Some(key)).map_err(|problem| problem.at(SECRET_REF))?;
+                let text = secrets.read(&source, Some(key)).map_err(|problem| problem.at(SECRET_REF))?;
                 let parsed = parse_credentials(text.as_str().unwrap_or_default(), catalog);
                 parsed
                     .map_err(|cause| invalid(SECRET_REF, format!("the key '{key}' of {source}: {cause}")))?
@@ -169,23 +169,6 @@ impl SecretKey {
     fn id(&self, config: &Id) -> Id {
         Id::secret(if self.namespace.is_empty() { &config.namespace } else { &self.namespace }, &self.name)
     }
-}
-
-struct Secrets<'a>(SecretReader<'a>);
-
-impl Resolver for Secrets<'_> {
-    fn secret(&mut self, source: Id, key: Option<&str>) -> Result<Json, Problem> {
-        self.0.read(&source, key)
-    }
-
-    fn resources(&mut self, _: &str, _: Choice) -> Result<Option<Json>, Problem> {
-        Ok(None)
-    }
-}
-
-/// `values`, with whatever they lack taken from `rest`.
-fn completed(values: Json, rest: &Json) -> JsonMap {
-    form::filled(values, rest, rest)
 }
 
 /// The settings in a JSON object, whose keys may be the provider's or their camelCase forms.

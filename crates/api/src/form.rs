@@ -7,7 +7,7 @@ mod collect;
 mod project;
 
 pub use collect::{Resolver, SecretReader, collect};
-pub use project::{filled, public, secrets};
+pub use project::{completed, filled, public, secrets};
 
 use heck::ToLowerCamelCase;
 

@@ -23,10 +23,9 @@ impl<S> Objects<S> {
     pub async fn inputs(&self, object: &Object<S>) -> Result<Inputs, Failure> {
         loop {
             // The graph holds the edges of the newest spec, which must be the one being worked on.
-            let is_current = |newest: &Object<S>| {
-                (&newest.meta.uid, newest.meta.generation) == (&object.meta.uid, object.meta.generation)
-            };
-            self.get(&object.id).filter(|newest| is_current(newest)).ok_or(Failure::Stale)?;
+            if self.newest(object)?.meta.generation != object.meta.generation {
+                return Err(Failure::Stale);
+            }
             let gathered = self.runtime.index.lock().gather(&object.id)?;
             match gathered {
                 Gathered::Inputs(inputs) => return Ok(inputs),

@@ -64,6 +64,17 @@ impl<'a> SecretReader<'a> {
     }
 }
 
+/// By itself it serves forms that refer to no resources, such as a provider's settings.
+impl Resolver for SecretReader<'_> {
+    fn secret(&mut self, source: Id, key: Option<&str>) -> Result<Json, Problem> {
+        self.read(&source, key)
+    }
+
+    fn resources(&mut self, _: &str, _: Choice) -> Result<Option<Json>, Problem> {
+        Ok(None)
+    }
+}
+
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct SecretRef {
@@ -160,16 +171,6 @@ mod tests {
 
     use super::*;
     use crate::form::tests::sample;
-
-    impl Resolver for SecretReader<'_> {
-        fn secret(&mut self, source: Id, key: Option<&str>) -> Result<Json, Problem> {
-            self.read(&source, key)
-        }
-
-        fn resources(&mut self, _: &str, _: Choice) -> Result<Option<Json>, Problem> {
-            unreachable!("the sample refers to no resources")
-        }
-    }
 
     fn arguments(values: Json, secret: &[u8]) -> Result<Json, String> {
         let inputs = Inputs::of("ns", "s", &[("k", secret)]);

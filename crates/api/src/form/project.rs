@@ -86,6 +86,11 @@ pub fn filled(mut target: Json, shape: &Json, from: &Json) -> JsonMap {
     target.as_object_mut().map(std::mem::take).unwrap_or_default()
 }
 
+/// `values`, with whatever they lack taken from `rest`.
+pub fn completed(values: Json, rest: &Json) -> JsonMap {
+    filled(values, rest, rest)
+}
+
 fn fill(target: &mut Json, shape: &Json, from: &Json) {
     match shape {
         // A single block may stand in a list of one, here or in `from`.

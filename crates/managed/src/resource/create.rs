@@ -1,7 +1,5 @@
 //! Creates a resource, with its intent on record first, so that a crash never creates it twice.
 
-use std::collections::BTreeSet;
-
 use marline_api::status::Reason;
 use marline_runtime::Failure;
 
@@ -10,7 +8,7 @@ use super::{
     outside::{Outside, Step},
     wanted::Wanted,
 };
-use crate::driver::{Applied, Desired, FaultClass};
+use crate::driver::{Applied, FaultClass};
 
 impl Pass<'_> {
     pub(super) async fn create(&mut self, outside: &mut Outside<'_>, wanted: &Wanted) -> Result<(), Failure> {
@@ -18,8 +16,7 @@ impl Pass<'_> {
         let is_untraceable = self.check_may_create()?;
         let arguments = wanted.at_creation.as_ref().map_err(Clone::clone)?;
         self.claim(outside, arguments)?;
-        let none = BTreeSet::new();
-        let plan = outside.plan(None, Desired { arguments, enforce: &none, resend: &none }).await?;
+        let plan = outside.plan_create(arguments).await?;
         self.start_working();
 
         self.hold(outside).await?;

@@ -2,8 +2,6 @@
 //!
 //! It needs none of the resource's Secrets and creates nothing, so it works in a namespace that is going.
 
-use std::collections::BTreeSet;
-
 use marline_api::{
     JsonMap,
     managed::{EXTERNAL_NAME, FINALIZER},
@@ -16,7 +14,7 @@ use super::{
     outside::{Outside, Step},
 };
 use crate::{
-    driver::{Applied, Desired, Observed},
+    driver::{Applied, Observed},
     record::Record,
 };
 
@@ -95,10 +93,7 @@ impl Pass<'_> {
         }
         if self.ty.mapping.repeatable && record.observed.is_none() && !record.pending.is_empty() {
             // Nothing can look it up, but making it again does no harm and gives something to delete.
-            let none = BTreeSet::new();
-            let plan = outside
-                .plan(None, Desired { arguments: &record.pending, enforce: &none, resend: &none })
-                .await?;
+            let plan = outside.plan_create(&record.pending).await?;
             let Applied { observed, fault } = outside.apply(plan).await;
             return fault.map_or(Ok(observed), |fault| Err(outside.failure(Step::Delete, &fault)));
         }

@@ -1,6 +1,6 @@
 //! Calls to the driver. Every fault passes through here, and leaves without its secrets.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use marline_api::{Json, JsonMap, catalog::ManagedType, form, managed::FOR_PROVIDER, status::Reason};
 use marline_refs::Id;
@@ -64,6 +64,11 @@ impl<'a> Outside<'a> {
         &self.link.settings.values
     }
 
+    /// The import id that the mapping gives to the resource with these arguments or attributes.
+    pub fn mapped_id(&self, values: &JsonMap) -> Option<String> {
+        self.ty.mapping.id.as_ref()?.render(values, self.settings())
+    }
+
     pub async fn read(&mut self, known: &Observed) -> Result<Option<Observed>, Failure> {
         let read = self.link.read(self.connection.read(&self.ty.name, known)).await;
         self.observed(read)
@@ -79,6 +84,11 @@ impl<'a> Outside<'a> {
         plan.map_err(|fault| {
             self.failure(if current.is_some() { Step::Update } else { Step::Create }, &fault)
         })
+    }
+
+    pub async fn plan_create(&self, arguments: &JsonMap) -> Result<Plan<'a>, Failure> {
+        let none = BTreeSet::new();
+        self.plan(None, Desired { arguments, enforce: &none, resend: &none }).await
     }
 
     pub async fn apply(&mut self, plan: Plan<'_>) -> Applied {

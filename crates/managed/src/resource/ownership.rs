@@ -50,8 +50,7 @@ impl Pass<'_> {
         }
         if let Some(current) = current {
             // A rename that did not happen leaves no right to the new name.
-            self.memory.record.id =
-                self.ty.mapping.id.as_ref().and(self.import_id(outside, &current.attributes));
+            self.memory.record.id = outside.mapped_id(&current.attributes);
             self.claim(outside, &current.attributes)?;
             return Ok(Found::Known(current));
         }
@@ -83,7 +82,7 @@ impl Pass<'_> {
     /// The id by which the resource with these arguments can be looked up.
     pub(super) fn import_id(&self, outside: &Outside, arguments: &JsonMap) -> Option<String> {
         match &self.ty.mapping.id {
-            Some(id) => id.render(arguments, outside.settings()),
+            Some(_) => outside.mapped_id(arguments),
             // Importing a generated value would make the id the value.
             None if self.ty.mapping.repeatable => None,
             None => {
@@ -154,7 +153,7 @@ impl Pass<'_> {
     /// Starts the record of a resource that is about to be created or taken over.
     pub(super) fn start_record(&mut self, outside: &Outside, arguments: &JsonMap) {
         let binding = self.binding(outside.config, &outside.link.settings);
-        let id = self.ty.mapping.id.as_ref().and(self.import_id(outside, arguments));
+        let id = outside.mapped_id(arguments);
         let record = &mut self.memory.record;
         *record = Record { binding, id, claims: std::mem::take(&mut record.claims), ..Record::default() };
     }

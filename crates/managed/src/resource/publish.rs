@@ -36,8 +36,8 @@ impl Pass<'_> {
         self.findings.connection_secret = Some(former.clone());
         if let (Some(secret), Some(observed)) = (&secret, &record.observed) {
             // A read omits what is write-only, and the arguments still have it.
-            let arguments = record.arguments.clone().into();
-            let values = form::filled(observed.attributes.clone().into(), &arguments, &arguments);
+            let values =
+                form::completed(observed.attributes.clone().into(), &record.arguments.clone().into());
             let mapped = self
                 .ty
                 .mapping

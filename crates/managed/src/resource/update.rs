@@ -118,7 +118,7 @@ impl Pass<'_> {
         if from.zip(to).is_none_or(|(from, to)| from == to) {
             return Ok(());
         }
-        let id = self.ty.mapping.id.as_ref().and(self.import_id(outside, arguments));
+        let id = outside.mapped_id(arguments);
         if let Some(id) = &id
             && outside.import(id).await?.is_some()
         {
@@ -136,8 +136,7 @@ impl Pass<'_> {
         current: &Observed,
     ) -> Result<(), Failure> {
         // Nothing is destroyed unless its successor can at least be planned.
-        let (arguments, none) = (wanted.at_creation.as_ref().map_err(Clone::clone)?, BTreeSet::new());
-        outside.plan(None, Desired { arguments, enforce: &none, resend: &none }).await?;
+        outside.plan_create(wanted.at_creation.as_ref().map_err(Clone::clone)?).await?;
         outside.delete(current).await?;
         self.objects.event(
             self.object,

@@ -73,8 +73,7 @@ impl Pass<'_> {
         let unmet = self.keep_login(&mut arguments, &initial_shape);
         let at_creation = initial.and_then(|initial| {
             self.check(INIT_PROVIDER, &initial)?;
-            let initial = initial.into();
-            Ok(form::filled(arguments.clone().into(), &initial, &initial))
+            Ok(form::completed(arguments.clone().into(), &initial.into()))
         });
         Ok(Wanted { arguments, at_creation, initial_shape, is_name_implied: implied.is_some(), unmet })
     }

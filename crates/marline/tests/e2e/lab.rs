@@ -267,7 +267,7 @@ impl Space {
     /// Applies a Role that logs in with the key `password` of the Secret `password`, and has `more` in its spec.
     pub async fn role(&self, name: &str, more: Json) -> Handle {
         let spec = json!({"forProvider": {"login": true, "passwordSecretRef": {"name": "password", "key": "password"}}});
-        self.make(PG, "Role", name, marline_api::form::filled(more, &spec, &spec).into()).await
+        self.make(PG, "Role", name, marline_api::form::completed(more, &spec).into()).await
     }
 
     pub async fn password(&self, value: &str) -> Handle {

@@ -62,7 +62,7 @@ async fn a_missing_provider_is_downloaded_verified_and_held_to_its_first_checksu
         [("mirrored", mirrored), ("registered", json!({"source": format!("{host}/acme/random")}))]
     {
         let spec = random(&format!("{name}.example.com"), &["random_pet"]);
-        let mut spec = Json::from(marline_api::form::filled(place, &spec, &spec));
+        let mut spec = Json::from(marline_api::form::completed(place, &spec));
         spec["version"] = "9.9.9".into();
         global.provider(name, spec.clone()).await.says("Ready", "InvalidInput", "cannot find provider").await;
         (spec["version"], spec["checksum"]) = ("3.9.0".into(), wrong.as_str().into());
