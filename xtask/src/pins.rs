@@ -34,6 +34,7 @@ pub const CONDA: &[Pin] = &[
     Pin { prefix: "python", spec: "python ==3.13.16", tasks: &[Test] },
     Pin { prefix: "tools", spec: "etcd ==3.4.16", tasks: Task::ALL },
     Pin { prefix: "tools", spec: "kubernetes-client ==1.34.3", tasks: Task::ALL },
+    Pin { prefix: "tools", spec: "kubernetes-helm ==4.2.0", tasks: &[Test] },
     Pin { prefix: "tools", spec: "kubernetes-server ==1.34.3", tasks: Task::ALL },
     Pin { prefix: "tools", spec: "opentofu ==1.11.5", tasks: &[Bench] },
     Pin { prefix: "tools", spec: "terraform-provider-aws ==6.46.0", tasks: &[Test] },

@@ -78,6 +78,20 @@ impl Spec {
         self.source.rsplit('/').next().unwrap_or_default().to_lowercase()
     }
 
+    /// The name of the driver, if it is one of Marline's own.
+    pub fn builtin(&self) -> Option<&str> {
+        self.source.strip_prefix("builtin/")
+    }
+
+    /// The text of the mapping that Marline ships for it; empty if there is none.
+    pub fn shipped_mapping(&self) -> &'static str {
+        match self.builtin() {
+            Some("kafka") => include_str!("../mappings/kafka.yaml"),
+            Some("kong") => include_str!("../mappings/kong.yaml"),
+            _ => Mapping::shipped(&self.provider_type()),
+        }
+    }
+
     /// Whether the resource type `name` is to be served.
     pub fn wants(&self, name: &str) -> bool {
         self.resources.iter().any(|pattern| WildMatch::new(pattern).matches(name))
@@ -97,7 +111,7 @@ impl Spec {
     /// The text of its mapping: the user's, else the one shipped for its type, else an empty one.
     pub fn mapping_text(&self, inputs: &Inputs) -> Result<String, Problem> {
         let Some(reference) = &self.mapping else {
-            return Ok(Mapping::shipped(&self.provider_type()).to_owned());
+            return Ok(self.shipped_mapping().to_owned());
         };
         let text = inputs.value(&reference.id(), &reference.key, &mut Stamp::default());
         let text = text.map_err(|why| why.problem(&reference.id(), &reference.key).at("spec.mapping"))?;

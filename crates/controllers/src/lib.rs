@@ -1,5 +1,6 @@
 //! One controller for each of Marline's own kinds.
 
+pub mod drivers;
 pub mod provider;
 pub mod templated_secret;
 

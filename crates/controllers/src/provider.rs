@@ -22,9 +22,10 @@ use marline_api::{
 use marline_managed::{Family, release_configs};
 use marline_refs::{Access, Id, Kind};
 use marline_runtime::{Controller, Failure, Limits, Object, Objects, Runtime, Tasks, crds::Installer};
-use marline_terraform::Terraform;
 use parking_lot::Mutex;
 use tokio::time::timeout;
+
+use crate::drivers::{self, Loaded};
 
 const PACKAGE: &str = "package";
 const SERVING_DEADLINE: Duration = Duration::from_mins(1);
@@ -40,7 +41,7 @@ pub struct Providers {
 
 /// A Provider whose resources are being reconciled.
 struct Serving {
-    driver: Arc<Terraform>,
+    driver: Arc<Loaded>,
     mapping: String,
     /// The kinds whose CRDs are another controller's.
     foreign: HashSet<Kind>,
@@ -98,7 +99,7 @@ impl Providers {
     async fn switch(
         &self,
         object: &Object<Spec>,
-        driver: Arc<Terraform>,
+        driver: Arc<Loaded>,
         mapping: String,
         foreign: HashSet<Kind>,
     ) -> Result<(), Failure> {
@@ -115,7 +116,7 @@ impl Providers {
             running.family.lull().await;
         }
         self.forget(&object.id).await;
-        let family = Family::watch(runtime, catalog, driver.clone(), &foreign);
+        let family = Family::watch(runtime, catalog, driver.driver.clone(), &foreign);
         let caught_up = async {
             family.served().await;
             family.catch_up().await
@@ -161,15 +162,10 @@ impl Providers {
         Ok((spec, spec.mapping_text(&self.objects.inputs(object).await?)?))
     }
 
-    async fn load(
-        &self,
-        object: &Object<Spec>,
-        spec: &Spec,
-        mapping: &str,
-    ) -> Result<Arc<Terraform>, Failure> {
+    async fn load(&self, object: &Object<Spec>, spec: &Spec, mapping: &str) -> Result<Arc<Loaded>, Failure> {
         let (mapping, pinned) = (Mapping::parse(mapping)?, object.status.get(PACKAGE));
         // Nothing watches the plugin folder or the registry, so even a refusal is tried again.
-        let loaded = Terraform::load(&self.plugin_dir, spec.clone(), mapping, pinned.as_ref()).await;
+        let loaded = drivers::load(&self.plugin_dir, spec.clone(), mapping, pinned.as_ref()).await;
         loaded.map(Arc::new).map_err(Failure::Transient)
     }
 }

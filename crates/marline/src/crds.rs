@@ -4,7 +4,7 @@ use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::{Context, Result, anyhow};
 use marline_api::{Json, mapping::Mapping, provider, status::Problem};
-use marline_terraform::Terraform;
+use marline_controllers::drivers;
 
 use crate::options::{Plugins, print};
 
@@ -38,18 +38,21 @@ pub async fn run(Args { provider, resources, mapping, plugins, output }: Args) -
         marline_schema::builtin_crds().into_iter().try_for_each(show)?;
         return Ok(ExitCode::SUCCESS);
     };
-    let (source, version) = provider.split_once('@').context("write --provider as SOURCE@VERSION")?;
+    let (source, version) = provider
+        .split_once('@')
+        .or(provider.starts_with("builtin/").then_some((&provider, "")))
+        .context("write --provider as SOURCE@VERSION")?;
     let spec = provider::Spec::new(source, version, resources);
     let mapping = match mapping {
         Some(path) => {
             std::fs::read_to_string(&path).with_context(|| format!("cannot read {}", path.display()))?
         }
-        None => Mapping::shipped(&spec.provider_type()).to_owned(),
+        None => spec.shipped_mapping().to_owned(),
     };
     // The fields that a problem names are those of a Provider object, which is not what the user wrote here.
     let cause = |problem: Problem| anyhow!(problem.cause);
     let mapping = Mapping::parse(&mapping).map_err(cause)?;
-    let catalog = Terraform::load(&plugins.dir()?, spec, mapping, None).await.map_err(cause)?.catalog;
+    let catalog = drivers::load(&plugins.dir()?, spec, mapping, None).await.map_err(cause)?.catalog;
     catalog.resources().try_for_each(|resource| show(marline_schema::provider_crd(&catalog, resource)))?;
     Ok(ExitCode::SUCCESS)
 }

@@ -1,10 +1,15 @@
 //! Change a Secret, and everything that depends on it follows.
 
 mod adopt;
+mod check;
+mod crd;
 mod crds;
 mod logging;
 mod options;
+mod rbac;
+mod render;
 mod run;
+mod uninstall;
 
 use std::process::ExitCode;
 
@@ -20,6 +25,16 @@ enum Command {
     Crds(crds::Args),
     /// Take a kind over from the controller that has it now
     Adopt(adopt::Args),
+    /// Find mistakes in manifests before they are applied
+    Check(check::Args),
+    /// Print the Secrets that TemplatedSecrets would give
+    Render(render::Args),
+    /// Compare or lint CustomResourceDefinitions
+    Crd(crd::Args),
+    /// Print the rights that Providers and ReferenceRules need
+    Rbac(rbac::Args),
+    /// Remove Marline's finalizers, marks and admission policies
+    Uninstall(uninstall::Args),
 }
 
 // One thread: the API server is the bottleneck, and handing work between threads only adds latency.
@@ -30,6 +45,11 @@ async fn main() -> ExitCode {
         Command::Run(args) => run::run(args).await,
         Command::Crds(args) => crds::run(args).await,
         Command::Adopt(args) => adopt::run(args).await,
+        Command::Check(args) => check::run(args).await,
+        Command::Render(args) => render::run(args).await,
+        Command::Crd(args) => crd::run(args).await,
+        Command::Rbac(args) => rbac::run(args).await,
+        Command::Uninstall(args) => uninstall::run(args).await,
     };
     outcome.unwrap_or_else(|error| {
         eprintln!("error: {error:#}");

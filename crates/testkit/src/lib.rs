@@ -18,6 +18,8 @@ mod azure;
 mod cluster;
 mod eventually;
 mod json_api;
+pub mod kafka;
+pub mod kong;
 mod moto;
 mod objects;
 mod operator;

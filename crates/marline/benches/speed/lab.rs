@@ -29,8 +29,18 @@ pub struct Lab {
 }
 
 impl Lab {
-    pub async fn start(cluster: Cluster) -> Result<Self> {
-        Ok(Self { operator: start_operator(&cluster).await?, client: cluster.client().await, cluster })
+    /// Runs `work` on a lab of its own.
+    pub async fn measure<T>(work: impl AsyncFnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        Self::measure_on(Cluster::start().await?, work).await
+    }
+
+    pub async fn measure_on<T>(
+        cluster: Cluster,
+        work: impl AsyncFnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        let mut lab =
+            Self { operator: start_operator(&cluster).await?, client: cluster.client().await, cluster };
+        work(&mut lab).await.map_err(|error| lab.with_log(error))
     }
 
     pub async fn stop_operator(&self) -> Result<()> {
@@ -87,7 +97,7 @@ impl Lab {
     }
 
     /// Adds the end of the operator's log, which goes with the lab.
-    pub fn with_log(&self, error: Error) -> Error {
+    fn with_log(&self, error: Error) -> Error {
         let log = self.operator.log();
         let lines: Vec<_> = log.lines().collect();
         let tail = lines[lines.len().saturating_sub(20)..].join("\n");

@@ -3,19 +3,28 @@
 //! Each scenario gets servers of its own. A missed target is reported; only a wrong result is a failure.
 
 mod chain;
+mod check;
+mod crd_diff;
 mod footprint;
+mod jinja;
+mod kafka;
 mod lab;
 mod outputs;
 mod passwords;
 mod provider;
 mod roles;
+mod rules;
 mod samples;
 mod table;
 mod templates;
 mod tofu;
 mod watch;
 
-use std::{process::ExitCode, time::Instant};
+use std::{
+    path::{Path, PathBuf},
+    process::ExitCode,
+    time::Instant,
+};
 
 use anyhow::Result;
 use clap::{Parser, ValueEnum};
@@ -29,12 +38,21 @@ use crate::{lab::Lab, table::Row};
 struct Args {
     /// What to measure; all of it by default
     scenarios: Vec<Scenario>,
-    /// Multiply the numbers of objects and samples by this; the targets are meant for 1
-    #[arg(long, value_name = "FACTOR", default_value_t = 1.0, value_parser = factor)]
-    scale: f64,
+    #[command(flatten)]
+    setup: Setup,
     /// `cargo bench` passes this, and `cargo test --all-targets` does not
     #[arg(long, hide = true)]
     bench: bool,
+}
+
+#[derive(clap::Args)]
+struct Setup {
+    /// Multiply the numbers of objects and samples by this; the targets are meant for 1
+    #[arg(long, value_name = "FACTOR", default_value_t = 1.0, value_parser = factor)]
+    scale: f64,
+    /// A program to compare with: provider-kafka, kubeconform or crdify. Give its absolute path
+    #[arg(long = "peer", value_name = "NAME=PATH", value_parser = peer)]
+    peers: Vec<(String, PathBuf)>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -57,29 +75,55 @@ enum Scenario {
     Chain,
     /// Memory with 1,000 roles
     Resources,
+    /// 1,000 Kafka topics
+    Kafka,
+    /// Nudges, and memory with a ReferenceRule
+    Rules,
+    /// One source and 1,000 Jinja outputs
+    Jinja,
+    /// `marline check`
+    Check,
+    /// `marline crd diff`
+    CrdDiff,
 }
 
 impl Scenario {
-    async fn run(self, scale: f64) -> Result<Vec<Row>> {
-        let size = |full: usize| (full as f64 * scale).ceil() as usize;
-        let cluster = match self {
-            Self::Footprint => Cluster::start_audited().await?,
-            _ => Cluster::start().await?,
-        };
-        let lab = &mut Lab::start(cluster).await?;
-        let rows = match self {
-            Self::Latency => outputs::latency(lab, size(200)).await,
-            Self::FanOut => outputs::fan_out(lab, size(1000)).await,
-            Self::Password => passwords::alone(lab).await,
-            // Many more unrelated Secrets would exceed etcd's quota.
-            Self::Footprint => footprint::templates(lab, size(1000), size(10_000).min(30_000)).await,
-            Self::Provider => provider::serve(lab).await,
-            Self::Create => passwords::create(lab, size(300)).await,
-            Self::OneOfMany => passwords::among(lab, size(300)).await,
-            Self::Chain => chain::build(lab).await,
-            Self::Resources => footprint::resources(lab, size(1000)).await,
-        };
-        rows.map_err(|error| lab.with_log(error))
+    async fn run(self, setup: &Setup) -> Result<Vec<Row>> {
+        let size = |full| setup.size(full);
+        match self {
+            Self::Latency => Lab::measure(async |lab| outputs::latency(lab, size(200)).await).await,
+            Self::FanOut => Lab::measure(async |lab| outputs::fan_out(lab, size(1000)).await).await,
+            Self::Password => Lab::measure(async |lab| passwords::alone(lab).await).await,
+            Self::Footprint => {
+                // Many more unrelated Secrets would exceed etcd's quota.
+                let work = async |lab: &mut Lab| {
+                    footprint::templates(lab, size(1000), size(10_000).min(30_000)).await
+                };
+                Lab::measure_on(Cluster::start_audited().await?, work).await
+            }
+            Self::Provider => Lab::measure(async |lab| provider::serve(lab).await).await,
+            Self::Create => Lab::measure(async |lab| passwords::create(lab, size(300)).await).await,
+            Self::OneOfMany => Lab::measure(async |lab| passwords::among(lab, size(300)).await).await,
+            Self::Chain => Lab::measure(async |lab| chain::build(lab).await).await,
+            Self::Resources => Lab::measure(async |lab| footprint::resources(lab, size(1000)).await).await,
+            Self::Kafka => kafka::run(setup).await,
+            Self::Rules => rules::run(setup).await,
+            Self::Jinja => jinja::run(setup).await,
+            Self::Check => check::run(setup).await,
+            Self::CrdDiff => crd_diff::run(setup).await,
+        }
+    }
+}
+
+impl Setup {
+    /// `full`, scaled.
+    fn size(&self, full: usize) -> usize {
+        (full as f64 * self.scale).ceil() as usize
+    }
+
+    /// The program that was given for the peer `name`. Without one, its rows are left out.
+    fn peer(&self, name: &str) -> Option<&Path> {
+        self.peers.iter().find(|(other, _)| other == name).map(|(_, path)| &**path)
     }
 }
 
@@ -97,12 +141,12 @@ async fn main() -> ExitCode {
     }
 }
 
-async fn run(Args { scenarios, scale, .. }: Args) -> ExitCode {
+async fn run(Args { scenarios, setup, .. }: Args) -> ExitCode {
     let (mut rows, mut code) = (Vec::new(), ExitCode::SUCCESS);
     for scenario in if scenarios.is_empty() { Scenario::value_variants() } else { &scenarios } {
         eprint!("{}: ", scenario.to_possible_value().expect("no scenario is hidden").get_name());
         let start = Instant::now();
-        match scenario.run(scale).await {
+        match scenario.run(&setup).await {
             Ok(measured) => {
                 eprintln!("done in {:.0?}", start.elapsed());
                 rows.extend(measured);
@@ -119,4 +163,9 @@ async fn run(Args { scenarios, scale, .. }: Args) -> ExitCode {
 
 fn factor(text: &str) -> Result<f64, &'static str> {
     text.parse().ok().filter(|factor: &f64| factor.is_finite() && *factor > 0.0).ok_or("not a number above 0")
+}
+
+fn peer(text: &str) -> Result<(String, PathBuf), &'static str> {
+    let (name, path) = text.split_once('=').ok_or("not of the form NAME=PATH")?;
+    Path::new(path).exists().then(|| (name.to_owned(), path.into())).ok_or("there is no such file")
 }

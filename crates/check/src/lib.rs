@@ -1,0 +1,1 @@
+//! Finds offline what the cluster would find later.

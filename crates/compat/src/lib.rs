@@ -1,0 +1,1 @@
+//! Which changes to a CRD break whom, and which references it declares badly.

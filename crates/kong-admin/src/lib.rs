@@ -1,0 +1,16 @@
+//! The driver for Kong's Admin API.
+
+use std::sync::Arc;
+
+use marline_api::{
+    catalog::Catalog,
+    mapping::Mapping,
+    provider,
+    status::{Problem, Reason},
+};
+use marline_managed::Driver;
+
+/// The kinds that `spec` asks for, and the driver behind them.
+pub fn load(_spec: provider::Spec, _mapping: Mapping) -> Result<(Arc<Catalog>, Arc<dyn Driver>), Problem> {
+    Err(Reason::InvalidInput.because("builtin/kong is not available").at("spec.source"))
+}

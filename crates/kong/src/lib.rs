@@ -1,0 +1,1 @@
+//! Kong's plugin kinds, and how their configuration is resolved.

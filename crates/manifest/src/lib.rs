@@ -1,0 +1,1 @@
+//! Reads manifests as kubectl does, and knows where each value stands.

@@ -1,0 +1,9 @@
+//! `marline crd diff`.
+
+use anyhow::{Result, bail};
+
+use crate::{Setup, table::Row};
+
+pub async fn run(setup: &Setup) -> Result<Vec<Row>> {
+    bail!("nothing to measure with {} objects and {:?}", setup.size(1000), setup.peer("crd_diff"))
+}

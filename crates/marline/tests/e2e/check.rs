@@ -1,0 +1,1 @@
+//! `marline check` and `marline render`.

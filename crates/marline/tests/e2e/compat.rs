@@ -1,0 +1,1 @@
+//! `marline crd` and the upgrade guard.

@@ -1,0 +1,1 @@
+//! The chart, `marline rbac` and `marline uninstall`.

@@ -1,0 +1,1 @@
+//! `spec.sources` and `spec.render`.

@@ -1,0 +1,1 @@
+//! Topics, ACLs and users on a real broker.

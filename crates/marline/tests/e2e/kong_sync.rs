@@ -1,0 +1,1 @@
+//! Syncing global plugins to Kong's Admin API.

@@ -1,0 +1,1 @@
+//! ReferenceRules on other controllers' kinds.
