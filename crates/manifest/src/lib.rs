@@ -1,1 +1,70 @@
 //! Reads manifests as kubectl does, and knows where each value stands.
+//!
+//! Reading keeps no positions. The first [`Document::place`] parses that document again to learn them, so
+//! input without findings never pays for them.
+
+mod document;
+mod files;
+mod layout;
+mod parallel;
+mod scalar;
+mod snippet;
+mod stream;
+mod yaml;
+
+pub use document::{Document, Mark, Place};
+pub use files::read;
+pub use parallel::in_parallel;
+pub use serde_json::Value as Json;
+pub use snippet::Snippet;
+pub use stream::parse;
+
+/// The most bytes in one file.
+pub const SIZE_LIMIT: u64 = 256 << 20;
+/// The most lists and mappings within one another.
+pub const NESTING_LIMIT: usize = 128;
+/// How many times its own size a document's aliases may copy.
+pub const ALIAS_LIMIT: usize = 100;
+
+/// What some files hold, in the order written.
+#[derive(Default)]
+pub struct Manifests {
+    /// Every mapping at the top of a document, with each `List` replaced by its items.
+    pub documents: Vec<Document>,
+    /// The files and documents that could not be read.
+    pub faults: Vec<Fault>,
+}
+
+/// Why a file or document could not be read. It never quotes the input.
+#[derive(Debug, thiserror::Error)]
+#[error("{place}: {cause}")]
+pub struct Fault {
+    /// Where reading stopped.
+    pub place: Place,
+    /// What is wrong there.
+    pub cause: String,
+}
+
+impl Manifests {
+    /// The documents if all could be read, else the first fault.
+    pub fn complete(self) -> Result<Vec<Document>, Box<Fault>> {
+        self.faults.into_iter().next().map_or(Ok(self.documents), |fault| Err(Box::new(fault)))
+    }
+}
+
+impl FromIterator<Self> for Manifests {
+    fn from_iter<T: IntoIterator<Item = Self>>(parts: T) -> Self {
+        let mut all = Self::default();
+        for Self { documents, faults } in parts {
+            all.documents.extend(documents);
+            all.faults.extend(faults);
+        }
+        all
+    }
+}
+
+impl From<Fault> for Manifests {
+    fn from(fault: Fault) -> Self {
+        Self { documents: Vec::new(), faults: vec![fault] }
+    }
+}

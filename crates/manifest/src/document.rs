@@ -1,0 +1,154 @@
+//! One object, and the way back from its fields to the text.
+
+use std::{fmt, sync::Arc};
+
+use crate::{Json, Snippet, stream::Part, yaml::Span};
+
+/// One object. It has no `Debug`, since it may be a Secret.
+#[derive(Clone)]
+pub struct Document {
+    /// What kubectl would send. Places do not depend on it, so it may be changed or taken.
+    pub value: Json,
+    part: Arc<Part>,
+    /// Its path within a `List`, if it is in one.
+    item: String,
+    pub(crate) repeated: Vec<Span>,
+}
+
+/// What to underline at a field.
+#[derive(Clone, Copy, Debug)]
+pub enum Mark<'a> {
+    /// Its key.
+    Key,
+    /// Its value, which stays hidden.
+    Value,
+    /// Its value, which is shown: it is a name, or otherwise known to be no secret.
+    Name,
+    /// This text within its value. The rest stays hidden.
+    Text(&'a str),
+    /// This line of its value, from 1, which stays hidden.
+    Line(usize),
+}
+
+/// A place in a file.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Place {
+    /// The path as given, or `<stdin>`.
+    pub file: String,
+    /// From 1; 0 stands for the whole file.
+    pub line: usize,
+    /// In characters from 1; 0 stands for the whole line.
+    pub column: usize,
+    /// The line, with its values hidden.
+    pub snippet: Option<Snippet>,
+}
+
+impl Document {
+    /// Adds `value` to `documents`, or its items if it is a list of objects.
+    pub(crate) fn flatten(part: &Arc<Part>, item: String, mut value: Json, documents: &mut Vec<Self>) {
+        let (Some(kind), true) = (value["kind"].as_str(), value["items"].is_array()) else {
+            if value.is_object() {
+                documents.push(Self { value, part: part.clone(), item, repeated: Vec::new() });
+            }
+            return;
+        };
+        let kind = Json::from(kind.strip_suffix("List").unwrap_or(kind));
+        let Json::Array(items) = value["items"].take() else { return };
+        for (n, mut member) in items.into_iter().enumerate() {
+            // The items of a SecretList, as the API server gives it, do not say what they are.
+            if member.is_object() && member["kind"].is_null() && member["apiVersion"].is_null() {
+                member["kind"] = kind.clone();
+                member["apiVersion"] = value["apiVersion"].clone();
+            }
+            Self::flatten(part, format!("{item}.items[{n}]"), member, documents);
+        }
+    }
+
+    /// Its `apiVersion`; empty if it has none.
+    pub fn api_version(&self) -> &str {
+        self.value["apiVersion"].as_str().unwrap_or_default()
+    }
+
+    /// Its `kind`; empty if it has none.
+    pub fn kind(&self) -> &str {
+        self.value["kind"].as_str().unwrap_or_default()
+    }
+
+    /// Its `metadata.name`; empty if it has none.
+    pub fn name(&self) -> &str {
+        self.value["metadata"]["name"].as_str().unwrap_or_default()
+    }
+
+    /// The file that it came from.
+    pub fn file(&self) -> &str {
+        &self.part.file.name
+    }
+
+    /// Where the field `path` stands, such as `spec.rules[0].name` or `data[tls.crt]`. For one that is not
+    /// written, this is the key of the nearest one around it.
+    pub fn place(&self, path: &str, mark: Mark) -> Place {
+        let (part, layout) = (&self.part, self.part.layout());
+        let dot = if path.is_empty() || path.starts_with('[') { "" } else { "." };
+        let (node, is_exact) = layout.find(&format!("{}{dot}{path}", self.item));
+        let value = node.scalar.as_ref().filter(|value| is_exact && !value.bytes.is_empty());
+        let marked = value.and_then(|value| {
+            let written = part.text().get(value.bytes.clone())?;
+            match mark {
+                Mark::Key => None,
+                Mark::Value => Some((value.clone(), false)),
+                Mark::Name => Some((value.clone(), true)),
+                Mark::Text(text) => Some((value.part(written, written.find(text)?, text.len()), true)),
+                Mark::Line(line) => {
+                    let mut lines = written.split_inclusive('\n');
+                    let start: usize = lines.by_ref().take(line.saturating_sub(1)).map(str::len).sum();
+                    let line = lines.next()?;
+                    let indentation = line.len() - line.trim_start().len();
+                    Some((value.part(written, start + indentation, line.trim().len()), false))
+                }
+            }
+        });
+        let (span, reveal) = marked.unwrap_or_else(|| (node.head.clone(), false));
+        Place::of(part, &span, reveal)
+    }
+
+    /// The keys that replace an earlier one in the same mapping, which kubectl lets pass.
+    pub fn repeated_keys(&self) -> impl Iterator<Item = Place> {
+        self.repeated.iter().map(|key| Place::of(&self.part, key, false))
+    }
+}
+
+impl Span {
+    /// The `length` bytes from `start` of this span, whose text is `written`.
+    fn part(&self, written: &str, start: usize, length: usize) -> Self {
+        let before = &written[..start];
+        let column = match before.rsplit_once('\n') {
+            Some((_, line)) => line.chars().count(),
+            None => self.column + before.chars().count(),
+        };
+        let start = self.bytes.start + start;
+        Self { bytes: start..start + length, line: self.line + before.matches('\n').count(), column }
+    }
+}
+
+impl Place {
+    pub(crate) fn line(file: &str, line: usize) -> Self {
+        Self { file: file.to_owned(), line, column: 0, snippet: None }
+    }
+
+    pub(crate) fn of(part: &Part, span: &Span, reveal: bool) -> Self {
+        let text = part.text();
+        let snippet = text.get(span.bytes.clone()).map(|marked| {
+            let length = marked.find(['\r', '\n']).unwrap_or(marked.len());
+            Snippet::of(text, part.layout(), span.bytes.start..span.bytes.start + length, reveal)
+        });
+        let line = part.lines_before + span.line + 1;
+        Self { file: part.file.name.clone(), line, column: span.column + 1, snippet }
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}", self.file)?;
+        [self.line, self.column].iter().filter(|n| **n > 0).try_for_each(|n| write!(f, ":{n}"))
+    }
+}
