@@ -1,0 +1,203 @@
+//! The CEL rules of a schema.
+//!
+//! The library has most of the API server's functions, but not all, and no type checker. A rule that needs
+//! what it lacks is skipped, and never reported as broken.
+
+mod environment;
+mod value;
+
+use std::{
+    panic::{self, AssertUnwindSafe},
+    sync::{Arc, OnceLock},
+};
+
+use kube_cel::cel::{self, Context, ExecutionError, Program, objects::OptionalValue};
+use serde::Deserialize;
+
+use crate::{
+    Json,
+    path::{Step, Trail},
+    problem::{Problem, ProblemKind},
+    schema::{ListType, Schema, or_default},
+};
+
+/// The parser and the interpreter recurse once for each operator of a chain.
+const LENGTH_LIMIT: usize = 8 << 10;
+
+/// The request that an object comes with.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Write {
+    /// There is no `oldSelf`.
+    Create,
+    /// `oldSelf` is `self`.
+    Unchanged,
+}
+
+/// One entry of `x-kubernetes-validations`.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Rule {
+    /// The expression.
+    #[serde(rename = "rule")]
+    pub source: String,
+    /// What to say when it is false. A `messageExpression` is not used, since it may quote values.
+    pub message: Option<String>,
+    /// Whether `oldSelf` is an optional value, so that the rule runs on a create too.
+    #[serde(default, deserialize_with = "or_default")]
+    pub optional_old_self: bool,
+    field_path: Option<String>,
+    #[serde(skip)]
+    compiled: OnceLock<Option<Arc<Compiled>>>,
+}
+
+#[derive(Debug)]
+struct Compiled {
+    program: Program,
+    /// Whether it calls only what the library is sure to have. If not, an error may be one that a call which
+    /// could not be made would have prevented.
+    is_plain: bool,
+}
+
+/// Rules are the same if they accept the same, whatever they say.
+impl PartialEq for Rule {
+    fn eq(&self, other: &Self) -> bool {
+        self.optional_old_self == other.optional_old_self && self.tokens().eq(other.tokens())
+    }
+}
+
+impl Rule {
+    /// The expression without the white space outside its strings.
+    pub fn tokens(&self) -> impl Iterator<Item = char> {
+        let (mut quote, mut is_escaped) = (None, false);
+        self.source.chars().filter(move |c| {
+            match (quote, *c) {
+                _ if is_escaped => is_escaped = false,
+                (Some(_), '\\') => is_escaped = true,
+                (None, '"' | '\'') => quote = Some(*c),
+                (Some(open), _) if open == *c => quote = None,
+                _ => {}
+            }
+            quote.is_some() || !c.is_whitespace()
+        })
+    }
+
+    /// Whether the expression has `name` as a word of its own.
+    pub fn mentions(&self, name: &str) -> bool {
+        let is_word = |c: char| c.is_alphanumeric() || c == '_';
+        self.source.contains(name) && self.source.split(|c| !is_word(c)).any(|word| word == name)
+    }
+
+    /// Whether it compares a value with the one before.
+    pub fn is_transition(&self) -> bool {
+        self.mentions("oldSelf")
+    }
+
+    /// Whether it can be parsed here. Optional syntax, such as `self.?name`, cannot.
+    pub fn compiles(&self) -> bool {
+        self.compiled().is_some()
+    }
+
+    fn compiled(&self) -> Option<&Compiled> {
+        let compile = || {
+            let source = Some(self.source.as_str()).filter(|source| source.len() <= LENGTH_LIMIT)?;
+            let program = panic::catch_unwind(|| Program::compile(source).ok()).ok()??;
+            let is_plain = program.references().functions().into_iter().all(environment::is_plain);
+            Some(Arc::new(Compiled { program, is_plain }))
+        };
+        self.compiled.get_or_init(compile).as_deref()
+    }
+
+    fn evaluate(&self, scope: &Context, at: &Trail) -> Option<Problem> {
+        let source = || self.source.split_whitespace().collect::<Vec<_>>().join(" ");
+        let skipped = |why: &str| {
+            Some(Problem::new(
+                at,
+                ProblemKind::Skipped,
+                format!("the rule `{}` was skipped: {why}", source()),
+            ))
+        };
+        let Some(Compiled { program, is_plain }) = self.compiled() else {
+            return skipped("it cannot be compiled here");
+        };
+        let failed = |why: &str| format!("the rule `{}` cannot be evaluated: {why}", source());
+        let message = match panic::catch_unwind(AssertUnwindSafe(|| program.execute(scope))) {
+            Ok(Ok(cel::Value::Bool(true))) => return None,
+            Ok(Ok(cel::Value::Bool(false))) => {
+                self.message.clone().unwrap_or_else(|| format!("must satisfy `{}`", source()))
+            }
+            Ok(Err(ExecutionError::UndeclaredReference(name))) => {
+                return skipped(&format!("{name} is not available here"));
+            }
+            Ok(Err(ExecutionError::NoSuchKey(key))) if *is_plain && self.mentions(&key) => {
+                failed(&format!("{key} is not set"))
+            }
+            Ok(Err(ExecutionError::NoSuchKey(_))) if *is_plain => failed("a key is missing"),
+            Ok(Err(ExecutionError::IndexOutOfBounds(_))) if *is_plain => failed("a list is too short"),
+            Ok(Err(ExecutionError::DivisionByZero(_) | ExecutionError::RemainderByZero(_))) if *is_plain => {
+                failed("it divides by zero")
+            }
+            _ => return skipped("it cannot be evaluated here"),
+        };
+        let mut problem = Problem::new(at, ProblemKind::Rule, message);
+        problem.path.0.extend(self.field_path.as_deref().into_iter().flat_map(field_path));
+        Some(problem)
+    }
+}
+
+/// The steps of a path such as `.a['b.c']`.
+fn field_path(mut rest: &str) -> impl Iterator<Item = Step> {
+    std::iter::from_fn(move || {
+        let key;
+        (key, rest) = match rest.strip_prefix("['") {
+            Some(quoted) => quoted.split_once("']")?,
+            None => rest
+                .strip_prefix('.')
+                .map(|name| name.split_at(name.find(['.', '[']).unwrap_or(name.len())))?,
+        };
+        Some(Step::Key(key.into()))
+    })
+}
+
+/// Runs the rules of `schema`, and of all below it, on `value`.
+pub fn check(schema: &Schema, value: &Json, at: &Trail, write: Write, problems: &mut Vec<Problem>) {
+    if value.is_null() {
+        return;
+    }
+    let runs = |rule: &&Rule| write == Write::Unchanged || rule.optional_old_self || !rule.is_transition();
+    let mut rules = schema.rules.iter().filter(runs).peekable();
+    if rules.peek().is_some() {
+        let this = value::convert(Some(schema), value, at.is_root());
+        let mut scope = environment::functions().new_inner_scope();
+        scope.add_variable_from_value("self", this.clone());
+        for rule in rules {
+            if rule.optional_old_self {
+                let old = if write == Write::Create {
+                    OptionalValue::none()
+                } else {
+                    OptionalValue::of(this.clone())
+                };
+                scope.add_variable_from_value("oldSelf", cel::Value::Opaque(Arc::new(old)));
+            } else if write == Write::Unchanged {
+                scope.add_variable_from_value("oldSelf", this.clone());
+            }
+            problems.extend(rule.evaluate(&scope, at));
+        }
+    }
+    match (value, &schema.items) {
+        (Json::Array(items), Some(item_schema)) => {
+            // Only the items of a map can be matched with those before.
+            let write = if schema.list_type == Some(ListType::Map) { write } else { Write::Create };
+            for (index, item) in items.iter().enumerate() {
+                check(item_schema, item, &at.index(index), write, problems);
+            }
+        }
+        (Json::Object(fields), _) => {
+            for (name, field) in fields {
+                if let Some(schema) = schema.member(name) {
+                    check(schema, field, &at.key(name), write, problems);
+                }
+            }
+        }
+        _ => {}
+    }
+}
