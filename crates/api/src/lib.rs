@@ -4,6 +4,7 @@
 
 pub mod catalog;
 pub mod config;
+pub mod confirmation;
 pub mod form;
 pub mod inputs;
 pub mod managed;
@@ -14,6 +15,7 @@ pub mod output;
 pub mod preview;
 pub mod provider;
 pub mod resource;
+pub mod rule;
 pub mod source;
 pub mod status;
 pub mod templated_secret;

@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use marline_refs::Stamp;
 use serde::{Deserialize, Deserializer, Serialize, de::Error};
+
+use crate::output::STAMP;
 
 /// `kubectl apply` copies the whole object into this annotation, a Secret's values included.
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
@@ -58,6 +61,11 @@ impl Meta {
     /// Whether the annotation `key` is exactly `true`.
     pub fn flag(&self, key: &str) -> bool {
         self.annotation(key) == Some("true")
+    }
+
+    /// The inputs that it was last written from.
+    pub fn stamp(&self) -> Option<Stamp> {
+        serde_json::from_str(self.annotation(STAMP)?).ok()
     }
 
     /// Whether the object has been deleted and only finalizers keep it.

@@ -14,7 +14,7 @@ use crate::{
     status::{Problem, Reason},
 };
 
-/// The annotation that holds an output's [`Stamp`].
+/// The annotation that holds the [`Stamp`] of an output or a workload.
 pub const STAMP: &str = "marline.dev/stamp";
 /// The annotation that says whose output a Secret is, and which of its entries Marline wrote.
 pub const OWNERSHIP: &str = "marline.dev/ownership";
@@ -118,6 +118,17 @@ impl Owner {
     /// Whether `secret` is collected with this very object.
     pub fn is_linked(&self, secret: &Source) -> bool {
         secret.meta.owner_references.iter().any(|other| other.uid == self.reference.uid)
+    }
+}
+
+impl Step {
+    /// Whether it gives readers of the output other values.
+    pub fn changes_values(&self) -> bool {
+        match self {
+            Self::Keep => false,
+            Self::Patch(patch) => patch["data"].as_object().is_some_and(|data| !data.is_empty()),
+            Self::Create | Self::Recreate => true,
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! Where a kind lives on the API server.
 
-use marline_refs::{Id, Kind};
+use marline_refs::{Facet, Id, Kind};
 
 use crate::Json;
 
@@ -77,6 +77,11 @@ impl Resource {
     /// CustomResourceDefinitions.
     pub fn crds() -> Self {
         Self::new("apiextensions.k8s.io/v1", "CustomResourceDefinition", Scope::Cluster)
+    }
+
+    /// This version of the kind, with its objects in the role `facet`.
+    pub fn facet(self, facet: Facet) -> Self {
+        Self { kind: self.kind.facet(facet), ..self }
     }
 
     /// The `apiVersion` of its objects.

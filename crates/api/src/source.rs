@@ -12,7 +12,7 @@ use crate::meta::{Meta, Strings};
 pub const STATE_TYPE: &str = "marline.dev/state";
 
 /// Values by key.
-pub type Data = BTreeMap<String, Vec<u8>>;
+pub type Data = marline_refs::Values;
 
 /// A Secret or ConfigMap. It has no `Debug`, so it cannot end up in a log.
 #[derive(Clone, Default)]
@@ -57,6 +57,11 @@ impl Source {
         };
         let values = data.chain(binary).map(decode).collect::<Option<_>>()?;
         Some(Self { immutable: wire.immutable, ..Self::new(wire.metadata, &wire.r#type, values) })
+    }
+
+    /// Its UID and values, which is what a stamp is checked against.
+    pub fn content(&self) -> Option<(&str, &Data)> {
+        Some((&self.meta.uid, self.values.as_ref()?))
     }
 
     /// Its keys, in order.

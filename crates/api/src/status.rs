@@ -44,6 +44,8 @@ pub enum Reason {
     ReplacementRequired,
     /// The change would strand stored objects.
     BreakingChange,
+    /// The operator lacks a right that it needs.
+    Forbidden,
     /// A call to the API server or the provider failed.
     ReconcileError,
     /// The resource is paused.

@@ -1,10 +1,12 @@
 //! One controller for each of Marline's own kinds.
 
 pub mod drivers;
+pub mod kong_sync;
 pub mod provider;
 pub mod templated_secret;
+mod workload;
 
-use std::{path::Path, sync::Arc, time::Duration};
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use marline_api::Json;
 use marline_runtime::{
@@ -16,13 +18,25 @@ use tracing::warn;
 
 use crate::{provider::Providers, templated_secret::TemplatedSecrets};
 
+/// How the operator was told to run.
+pub struct Options {
+    /// Where provider binaries are found, and downloaded to.
+    pub plugin_dir: PathBuf,
+    /// Whether Stakater Reloader's annotations restart workloads too.
+    pub reloader_annotations: bool,
+}
+
 /// Installs Marline's own kinds and runs their controllers on `tasks`. Returns once each has caught up
 /// or waits for a person, with the Providers, which have to be closed after `tasks` have stopped.
-pub async fn start(runtime: &Arc<Runtime>, plugin_dir: &Path, tasks: &Tasks) -> Arc<Providers> {
+pub async fn start(runtime: &Arc<Runtime>, options: &Options, tasks: &Tasks) -> Arc<Providers> {
+    marline_managed::stand_in(runtime).await;
     let [templates_crd, providers_crd] = marline_schema::builtin_crds();
-    let providers = Arc::new(Providers::watch(runtime, plugin_dir, tasks));
+    let providers = Arc::new(Providers::watch(runtime, &options.plugin_dir, tasks));
     let templates = Arc::new(TemplatedSecrets::watch(runtime, tasks));
     tokio::join!(serve(templates, templates_crd, tasks), serve(providers.clone(), providers_crd, tasks));
+    // After the templates, so that a workload knows which of its inputs are about to change.
+    workload::start(runtime, options.reloader_annotations, tasks).await;
+    kong_sync::start(runtime, tasks);
     providers
 }
 

@@ -93,11 +93,13 @@ impl Family {
     pub async fn catch_up(&self) -> Result<(), Failure> {
         join_all(self.kinds.values().map(|objects| objects.known())).await;
         self.configs.known().await;
-        for (claim, holder) in state::all_claims(&self.runtime).await? {
-            // Should two records hold one claim, the second finds out when it is reconciled.
-            self.claims.take(&claim, &holder, |id| self.is_served(id)).ok();
-        }
-        Ok(())
+        let take = |holder: Id, claims: Vec<&str>| {
+            for claim in claims {
+                // Should two records hold one claim, the second finds out when it is reconciled.
+                self.claims.take(claim, &holder, |id| self.is_served(id)).ok();
+            }
+        };
+        state::each(&self.runtime, take).await
     }
 
     /// Reconciles its objects until stopped.

@@ -10,6 +10,7 @@ mod family;
 mod record;
 mod redact;
 mod resource;
+mod stand_in;
 mod state;
 
-pub use crate::{config::release_configs, driver::Driver, family::Family};
+pub use crate::{config::release_configs, driver::Driver, family::Family, stand_in::stand_in};

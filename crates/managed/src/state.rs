@@ -80,20 +80,18 @@ impl<'a> State<'a> {
     }
 }
 
-/// Each claim that any state holds, with the object that holds it.
-pub async fn all_claims(runtime: &Runtime) -> Result<Vec<(String, Id)>, Failure> {
-    let mut claims = Vec::new();
+/// Tells `each` of every object that has a state, and of the claims that it holds.
+pub async fn each(runtime: &Runtime, mut each: impl FnMut(Id, Vec<&str>)) -> Result<(), Failure> {
     let path = format!("{}?labelSelector={LABEL}", Resource::secrets().collection(&runtime.system_namespace));
     let note = |json: &[u8]| {
         let meta = serde_json::from_slice::<Partial>(json).map(|secret| secret.metadata).unwrap_or_default();
-        if let Ok(object) = serde_json::from_str::<Id>(meta.annotation(OBJECT).unwrap_or_default()) {
-            let held = meta.annotation(CLAIMS).unwrap_or_default().split_terminator(',');
-            claims.extend(held.map(|claim| (claim.to_owned(), object.clone())));
+        if let Ok(object) = serde_json::from_str(meta.annotation(OBJECT).unwrap_or_default()) {
+            each(object, meta.annotation(CLAIMS).unwrap_or_default().split_terminator(',').collect());
         }
         true
     };
     runtime.client.list(&path, View::Metadata, note).await?;
-    Ok(claims)
+    Ok(())
 }
 
 /// A short name for `parts`, which holds none of them.

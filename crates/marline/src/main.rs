@@ -10,6 +10,7 @@ mod rbac;
 mod render;
 mod run;
 mod uninstall;
+mod worker;
 
 use std::process::ExitCode;
 
@@ -35,6 +36,9 @@ enum Command {
     Rbac(rbac::Args),
     /// Remove Marline's finalizers, marks and admission policies
     Uninstall(uninstall::Args),
+    /// Render templates for another marline process
+    #[command(hide = true)]
+    Worker(worker::Args),
 }
 
 // One thread: the API server is the bottleneck, and handing work between threads only adds latency.
@@ -50,6 +54,7 @@ async fn main() -> ExitCode {
         Command::Crd(args) => crd::run(args).await,
         Command::Rbac(args) => rbac::run(args).await,
         Command::Uninstall(args) => uninstall::run(args).await,
+        Command::Worker(args) => worker::run(args),
     };
     outcome.unwrap_or_else(|error| {
         eprintln!("error: {error:#}");

@@ -12,6 +12,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use marline_controllers::Options;
 use marline_runtime::{Client, Lease, Runtime, Tasks};
 use tokio::{
     net::TcpListener,
@@ -34,10 +35,14 @@ pub struct Args {
     /// Where to serve /healthz, /readyz and /metrics
     #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:8080")]
     http_address: String,
+    /// Also restart the workloads that carry Stakater Reloader's annotations
+    #[arg(long)]
+    reloader_annotations: bool,
 }
 
-pub async fn run(Args { cluster, plugins, http_address }: Args) -> Result<ExitCode> {
-    let (client, plugin_dir) = (Client::new(cluster.config().await?)?, plugins.dir()?);
+pub async fn run(Args { cluster, plugins, http_address, reloader_annotations }: Args) -> Result<ExitCode> {
+    let client = Client::new(cluster.config().await?)?;
+    let options = Options { plugin_dir: plugins.dir()?, reloader_annotations };
     let listener = TcpListener::bind(&http_address)
         .await
         .with_context(|| format!("cannot listen on {http_address}; see --http-address"))?;
@@ -61,7 +66,7 @@ pub async fn run(Args { cluster, plugins, http_address }: Args) -> Result<ExitCo
         let tasks = Tasks::default();
         let start = async {
             let runtime = Runtime::start(client, &cluster.system_namespace, &tasks).await;
-            marline_controllers::start(&runtime, &plugin_dir, &tasks).await
+            marline_controllers::start(&runtime, &options, &tasks).await
         };
         let providers = tokio::select! { providers = start => providers, () = stop_signal() => return };
         is_ready.store(true, Relaxed);

@@ -8,7 +8,7 @@ use std::{
 use serde::Deserialize;
 use wildmatch::WildMatch;
 
-use crate::{Id, Kind};
+use crate::{Facet, Id, Kind};
 
 /// The annotation by which a source consents: namespaces or patterns, such as `a, team-*`.
 pub const ALLOW_NAMESPACES: &str = "marline.dev/allow-namespaces";
@@ -37,7 +37,8 @@ struct Granted {
 impl Grant {
     fn covers(&self, consumer: &Id, source: &Id) -> bool {
         let is_source = |to: &Granted| to.name.as_ref().is_none_or(|name| **name == *source.name);
-        self.from.iter().any(|from| from.kind == consumer.kind && *from.namespace == *consumer.namespace)
+        let kind = consumer.kind.facet(Facet::Own);
+        self.from.iter().any(|from| from.kind == kind && *from.namespace == *consumer.namespace)
             && self.to.iter().any(|to| to.kind == source.kind && is_source(to))
     }
 }

@@ -15,12 +15,39 @@ pub struct Kind {
     /// The kind, such as `Secret`.
     #[serde(rename = "kind")]
     pub name: Arc<str>,
+    /// The role in which its objects stand in the graph.
+    #[serde(skip)]
+    pub facet: Facet,
+}
+
+/// One object can be a consumer in several roles, each with its own edges and its own queue. The target of
+/// an edge is always the object itself.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Facet {
+    /// The object itself.
+    #[default]
+    Own,
+    /// Another controller's object, whose references are guarded.
+    Guarded,
+    /// An object that is copied to an outside system.
+    Synced,
 }
 
 impl Kind {
     /// The kind `name` of `group`.
     pub fn new(group: &str, name: &str) -> Self {
-        Self { group: group.into(), name: name.into() }
+        Self { group: group.into(), name: name.into(), facet: Facet::Own }
+    }
+
+    /// This kind in the role `facet`.
+    pub fn facet(&self, facet: Facet) -> Self {
+        Self { facet, ..self.clone() }
+    }
+
+    /// The core kind `ConfigMap`.
+    pub fn config_map() -> &'static Self {
+        static CONFIG_MAP: LazyLock<Kind> = LazyLock::new(|| Kind::new("", "ConfigMap"));
+        &CONFIG_MAP
     }
 
     /// The core kind `Secret`.
@@ -51,6 +78,11 @@ impl Id {
     /// The Secret `namespace/name`.
     pub fn secret(namespace: &str, name: &str) -> Self {
         Kind::secret().id(namespace, name)
+    }
+
+    /// This object in the role `facet`.
+    pub fn facet(&self, facet: Facet) -> Self {
+        Self { kind: self.kind.facet(facet), ..self.clone() }
     }
 
     /// Whether this names a Secret.

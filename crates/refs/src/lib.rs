@@ -5,13 +5,17 @@
 //! decided here, once.
 
 mod consent;
+mod digest;
 mod graph;
 mod id;
+mod input;
 mod stamp;
 mod upstream;
 
 pub use consent::{ALLOW_NAMESPACES, Grant, Grants};
+pub use digest::DigestKey;
 pub use graph::{Access, Edge, Graph, Origin};
-pub use id::{Id, Kind};
+pub use id::{Facet, Id, Kind};
+pub use input::{Input, Values};
 pub use stamp::Stamp;
 pub use upstream::Upstream;

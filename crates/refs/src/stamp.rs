@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
-use hmac::{Hmac, KeyInit, Mac};
 use serde::{Deserialize, Serialize};
-use sha2::Sha256;
 
-use crate::Id;
+use crate::{
+    DigestKey, Id, Input, Values,
+    input::{of_keys, of_value},
+};
 
 /// A digest of each source key that went into a write.
 ///
@@ -17,7 +17,8 @@ use crate::Id;
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Stamp {
     version: u32,
-    inputs: BTreeMap<String, String>,
+    /// The digest is empty for what was looked for and not found.
+    inputs: BTreeMap<Input, String>,
 }
 
 impl Default for Stamp {
@@ -29,14 +30,47 @@ impl Default for Stamp {
 impl Stamp {
     /// Records that `key` of `source`, whose UID is `uid`, held `value`.
     pub fn record(&mut self, source: &Id, uid: &str, key: &str, value: &[u8]) {
-        let input = format!("{}/{}/{}/{key}", source.kind.name.to_lowercase(), source.namespace, source.name);
-        self.inputs.entry(input).or_insert_with(|| {
-            let mut mac = Hmac::<Sha256>::new_from_slice(uid.as_bytes()).expect("HMAC takes any key");
-            // With the key's name, equal values under two keys do not show as equal.
-            [key.as_bytes(), b"\0", value].iter().for_each(|part| mac.update(part));
-            BASE64_URL_SAFE_NO_PAD.encode(&mac.finalize().into_bytes()[..12])
-        });
+        self.inputs.entry(Input::new(source, key)).or_insert_with(|| of_value(&keyed(uid), key, value));
     }
+
+    /// Records that `source` had no `key`, or did not exist.
+    pub fn record_absent(&mut self, source: &Id, key: &str) {
+        self.inputs.insert(Input::new(source, key), String::new());
+    }
+
+    /// Records which `keys`, in order, `source` had.
+    pub fn record_keys<'a>(&mut self, source: &Id, uid: &str, keys: impl IntoIterator<Item = &'a String>) {
+        self.inputs.entry(Input::new(source, Input::KEYS)).or_insert_with(|| of_keys(&keyed(uid), keys));
+    }
+
+    /// Records `input` as it is in a source with this UID and these values, or in none.
+    pub fn record_input(&mut self, input: &Input, source: Option<(&str, &Values)>) {
+        self.inputs.insert(input.clone(), digest(input, source));
+    }
+
+    /// What it has a digest of.
+    pub fn inputs(&self) -> impl Iterator<Item = &Input> {
+        self.inputs.keys()
+    }
+
+    /// Whether it has `input` as that is in a source with this UID and these values, or in none.
+    pub fn is_current(&self, input: &Input, source: Option<(&str, &Values)>) -> bool {
+        self.inputs.get(input).is_some_and(|recorded| *recorded == digest(input, source))
+    }
+
+    /// Its inputs that `earlier` lacks or has with another value.
+    pub fn changed_since(&self, earlier: &Self) -> Vec<Input> {
+        let changed = self.inputs.iter().filter(|(input, digest)| earlier.inputs.get(input) != Some(digest));
+        changed.map(|(input, _)| input.clone()).collect()
+    }
+}
+
+fn digest(input: &Input, source: Option<(&str, &Values)>) -> String {
+    source.and_then(|(uid, values)| input.digest(&keyed(uid), values)).unwrap_or_default()
+}
+
+fn keyed(uid: &str) -> DigestKey {
+    DigestKey::new(uid.as_bytes())
 }
 
 #[cfg(test)]
@@ -56,6 +90,32 @@ mod tests {
             stamp("uid", "hunter2"),
             r#"{"version":1,"inputs":{"secret/shop/db/password":"mffg2fHZlTs6dvfL"}}"#
         );
+    }
+
+    #[test]
+    fn each_sort_of_input_is_outdated_by_its_own_changes_alone() {
+        let source = Id::secret("shop", "db");
+        let values = |entries: &[(&str, &str)]| -> Values {
+            entries.iter().map(|(key, value)| (key.to_string(), value.as_bytes().to_vec())).collect()
+        };
+        let before = values(&[("a", "1"), ("b", "2")]);
+        let mut stamp = Stamp::default();
+        stamp.record(&source, "uid", "a", b"1");
+        stamp.record_absent(&source, "c");
+        stamp.record_keys(&source, "uid", before.keys());
+        stamp.record_input(&Input::new(&source, Input::ALL), Some(("uid", &before)));
+        let stamp: Stamp = serde_json::from_str(&serde_json::to_string(&stamp).unwrap()).unwrap();
+
+        let outdated = |now: Option<Values>| {
+            let now = now.as_ref().map(|values| ("uid", values));
+            let outdated = stamp.inputs().filter(|input| !stamp.is_current(input, now));
+            outdated.map(|input| input.key.as_str()).collect::<Vec<_>>().join(" ")
+        };
+        assert_eq!(outdated(Some(before)), "");
+        assert_eq!(outdated(Some(values(&[("a", "1"), ("b", "3")]))), "**");
+        assert_eq!(outdated(Some(values(&[("a", "2"), ("b", "2")]))), "** a");
+        assert_eq!(outdated(Some(values(&[("a", "1"), ("b", "2"), ("c", "")]))), "* ** c");
+        assert_eq!(outdated(None), "* ** a");
     }
 
     #[test]

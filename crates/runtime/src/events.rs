@@ -14,7 +14,7 @@ use tracing::debug;
 
 use crate::{ApiError, Client, View};
 
-/// Events are a courtesy: past this many unsent ones, new ones are dropped.
+/// Most events are a courtesy: past this many unsent ones, those are dropped.
 const BACKLOG: usize = 500;
 
 /// The type of an event.
@@ -28,13 +28,36 @@ pub enum Severity {
 
 pub struct Events(mpsc::Sender<Event>);
 
-struct Event {
+pub struct Event {
     namespace: String,
     body: Json,
     is_of_deletion: bool,
 }
 
 impl Event {
+    pub fn new(resource: &Resource, meta: &Meta, severity: Severity, reason: &str, message: &str) -> Self {
+        let namespace = if meta.namespace.is_empty() { "default" } else { &meta.namespace };
+        let now = format!("{:.0}", Timestamp::now());
+        let body = json!({
+            "metadata": {"generateName": format!("{}-", resource.plural)},
+            "involvedObject": {
+                "apiVersion": resource.api_version(),
+                "kind": resource.kind.name,
+                "namespace": meta.namespace,
+                "name": meta.name,
+                "uid": meta.uid,
+            },
+            "type": format!("{severity:?}"),
+            "reason": reason,
+            "message": status::shorten(message),
+            "source": {"component": "marline"},
+            "firstTimestamp": now,
+            "lastTimestamp": now,
+            "count": 1,
+        });
+        Self { namespace: namespace.to_owned(), body, is_of_deletion: meta.is_deleting() }
+    }
+
     async fn send(&self, client: &Client) -> Result<(), ApiError> {
         let namespace = format!("/api/v1/namespaces/{}", self.namespace);
         // The object may be going with its namespace, where nothing can be created.
@@ -63,28 +86,13 @@ impl Events {
         Self(sender)
     }
 
-    pub fn record(&self, resource: &Resource, meta: &Meta, severity: Severity, reason: &str, message: &str) {
-        let namespace = if meta.namespace.is_empty() { "default" } else { &meta.namespace };
-        let now = format!("{:.0}", Timestamp::now());
-        let body = json!({
-            "metadata": {"generateName": format!("{}-", resource.plural)},
-            "involvedObject": {
-                "apiVersion": resource.api_version(),
-                "kind": resource.kind.name,
-                "namespace": meta.namespace,
-                "name": meta.name,
-                "uid": meta.uid,
-            },
-            "type": format!("{severity:?}"),
-            "reason": reason,
-            "message": status::shorten(message),
-            "source": {"component": "marline"},
-            "firstTimestamp": now,
-            "lastTimestamp": now,
-            "count": 1,
-        });
-        self.0
-            .try_send(Event { namespace: namespace.to_owned(), body, is_of_deletion: meta.is_deleting() })
-            .ok();
+    /// Queues `event` if there is room.
+    pub fn offer(&self, event: Event) {
+        self.0.try_send(event).ok();
+    }
+
+    /// Queues `event` once there is room.
+    pub async fn record(&self, event: Event) {
+        self.0.send(event).await.ok();
     }
 }

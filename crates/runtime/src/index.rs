@@ -7,7 +7,10 @@ use std::{collections::HashMap, sync::Arc};
 use marline_api::{meta::Meta, source::Source};
 use marline_refs::{Access, Edge, Grant, Grants, Graph, Id, Kind, Origin};
 
-use crate::queue::{Priority, Queue};
+use crate::{
+    order::Order,
+    queue::{Priority, Queue},
+};
 
 #[derive(Default)]
 pub struct Index {
@@ -15,6 +18,7 @@ pub struct Index {
     pub grants: Grants,
     pub queues: HashMap<Kind, Queue>,
     pub crds: HashMap<Id, Meta>,
+    pub order: Order,
     /// One for each Secret or ConfigMap at the end of an edge. Others cost nothing.
     slots: HashMap<Id, Slot>,
     /// Rises when changes were missed, which outdates every reply still under way.
@@ -42,6 +46,7 @@ pub struct Ticket {
 impl Index {
     pub fn set_edges(&mut self, consumer: &Id, origin: Origin, edges: Vec<Edge>) {
         for Edge { access, target } in self.graph.set(consumer, origin, edges) {
+            self.order.note_edge(consumer, access, &target);
             if matches!(access, Access::Uses | Access::Needs) {
                 self.wake([&target], Priority::Routine);
             } else if !self.graph.is_referenced(&target) {
@@ -66,6 +71,7 @@ impl Index {
         for origin in [Origin::Declared, Origin::Found, Origin::Cycle] {
             self.set_edges(consumer, origin, Vec::new());
         }
+        self.end_hold(consumer);
     }
 
     pub fn set_grant(&mut self, id: &Id, grant: Option<Grant>) {

@@ -50,8 +50,7 @@ impl Index {
                 unfetched.borrow_mut().push(id.clone());
                 false
             }
-            Some(_) if access == Access::Reads => self.may_read(consumer, id),
-            Some(secret) => secret.is_none_or(|secret| output::is_maintained_by(secret, consumer)),
+            Some(_) => self.flows(consumer, access, id),
         });
         let unfetched = unfetched.into_inner();
         if !unfetched.is_empty() {
@@ -74,6 +73,14 @@ impl Index {
             (id, source)
         };
         Ok(Gathered::Inputs(sources.into_iter().map(resolve).collect()))
+    }
+
+    /// Whether values pass along that edge: the read is allowed, or the output really is the writer's.
+    pub(crate) fn flows(&self, consumer: &Id, access: Access, id: &Id) -> bool {
+        match access {
+            Access::Reads => self.may_read(consumer, id),
+            _ => self.source(id).flatten().is_none_or(|secret| output::is_maintained_by(secret, consumer)),
+        }
     }
 
     fn may_read(&self, consumer: &Id, id: &Id) -> bool {

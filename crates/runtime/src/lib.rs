@@ -11,6 +11,8 @@
 pub mod backoff;
 mod client;
 pub mod crds;
+mod digest_key;
+mod discovery;
 mod events;
 mod failure;
 mod index;
@@ -18,6 +20,7 @@ mod inputs;
 mod lease;
 mod metrics;
 mod objects;
+mod order;
 mod outputs;
 mod queue;
 mod report;
@@ -26,10 +29,13 @@ mod transport;
 mod watch;
 mod worker;
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
-use marline_api::resource::{Resource, Scope};
-use marline_refs::{Access, Edge, Grant, Id, Origin};
+use marline_api::{
+    meta::Meta,
+    resource::{Resource, Scope},
+};
+use marline_refs::{Access, DigestKey, Edge, Grant, Id, Kind, Origin};
 use parking_lot::Mutex;
 use serde::de::IgnoredAny;
 use tokio::sync::{OnceCell, watch::Sender};
@@ -45,7 +51,11 @@ pub use crate::{
     watch::View,
     worker::{Controller, Tasks},
 };
-use crate::{events::Events, index::Index, queue::Priority};
+use crate::{
+    events::{Event, Events},
+    index::Index,
+    queue::Priority,
+};
 
 /// What all controllers share.
 pub struct Runtime {
@@ -57,6 +67,9 @@ pub struct Runtime {
     events: Events,
     /// Marked whenever any CustomResourceDefinition changes.
     crd_changes: Sender<()>,
+    /// The watches that [`Self::stand_in`] has started.
+    stand_ins: Mutex<HashMap<Kind, Tasks>>,
+    digest_key: OnceCell<DigestKey>,
     secret_watch: OnceCell<()>,
     config_map_watch: OnceCell<()>,
 }
@@ -70,6 +83,8 @@ impl Runtime {
             system_namespace: system_namespace.to_owned(),
             index: Mutex::default(),
             crd_changes: Sender::new(()),
+            stand_ins: Mutex::default(),
+            digest_key: OnceCell::new(),
             secret_watch: OnceCell::new(),
             config_map_watch: OnceCell::new(),
         });
@@ -91,7 +106,7 @@ impl Runtime {
         let grants = Objects::<Grant>::mirror(&runtime, grants, View::Whole, tasks, |index, id, grant| {
             index.set_grant(id, grant.and_then(|grant| grant.spec.clone().ok()));
         });
-        tokio::join!(crds.known(), grants.known(), runtime.watch_sources(marline_refs::Kind::secret()));
+        tokio::join!(crds.known(), grants.known(), runtime.watch_sources(Kind::secret()));
         runtime
     }
 
@@ -118,6 +133,19 @@ impl Runtime {
     pub fn add_found(&self, consumer: &Id, edges: &[Edge]) {
         let found = self.index.lock().graph.edges_from(consumer, Origin::Found).to_vec();
         self.set_found(consumer, [&found, edges].concat());
+    }
+
+    /// Records an event about the object of `resource` with that metadata. It is the only report of
+    /// something, so it waits for room rather than be dropped.
+    pub async fn event(
+        &self,
+        resource: &Resource,
+        meta: &Meta,
+        severity: Severity,
+        reason: &str,
+        message: &str,
+    ) {
+        self.events.record(Event::new(resource, meta, severity, reason, message)).await;
     }
 
     /// Has `id` reconciled soon.

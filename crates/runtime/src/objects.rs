@@ -1,5 +1,7 @@
 //! The objects of one kind, kept current by a watch and fed into the graph.
 
+mod kinds;
+
 use std::{
     collections::{BTreeMap, HashSet},
     hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash},
@@ -8,22 +10,22 @@ use std::{
 
 use http::Method;
 use marline_api::{
-    JsonMap,
+    Json, JsonMap,
+    confirmation::Confirmation,
     meta::Meta,
     resource::Resource,
-    status::{Problem, READY, Reason, Status},
+    status::{Problem, READY, Status},
 };
-use marline_refs::{Access, Edge, Id, Origin};
+use marline_refs::{Facet, Id};
 use parking_lot::Mutex;
-use serde::{Deserialize, de::DeserializeOwned};
-use serde_json::{json, value::RawValue};
+use serde_json::json;
 use tokio::sync::watch::Sender;
 
 use crate::{
-    Failure, Runtime, Tasks, View,
+    ApiError, Failure, Runtime, View,
     index::Index,
     queue::Priority,
-    watch::{Event, Start, Watch},
+    watch::{Event, Item, Start, Watch},
 };
 
 /// An object whose spec is an `S`.
@@ -47,8 +49,20 @@ pub struct Objects<S> {
     entries: Mutex<BTreeMap<Id, Entry<S>>>,
     /// Whether the kind is served; `None` until the first list has ended.
     served: Sender<Option<bool>>,
+    /// Why the kind cannot be watched, while that is for lack of a right.
+    refusal: Sender<Option<ApiError>>,
+    reader: Reader<S>,
     on_change: Box<OnChange<S>>,
 }
+
+struct Reader<S> {
+    /// Gives nothing for an object that is of no interest.
+    parse: Box<Parse<S>>,
+    /// Whether a spec has changed, where the generation may not tell.
+    differs: fn(&Object<S>, &Object<S>) -> bool,
+}
+
+type Parse<S> = dyn Fn(&Resource, &[u8]) -> Option<Object<S>> + Send + Sync;
 
 type OnChange<S> = dyn Fn(&mut Index, &Id, Option<&Object<S>>) + Send + Sync;
 
@@ -60,121 +74,53 @@ struct Entry<S> {
     own_status: Option<u64>,
 }
 
-#[derive(Deserialize)]
-struct Wire<'a> {
-    metadata: Meta,
-    #[serde(borrow)]
-    spec: Option<&'a RawValue>,
-    #[serde(borrow)]
-    status: Option<&'a RawValue>,
-}
-
-impl<S: DeserializeOwned> Object<S> {
-    /// Reads an object of `resource` from the API server's JSON.
-    pub fn parse(resource: &Resource, json: &[u8]) -> Option<Self> {
-        let Wire { mut metadata, spec, status } = serde_json::from_slice(json).ok()?;
-        metadata
-            .annotations
-            .retain(|key, _| key.starts_with("marline.dev/") || key.starts_with("crossplane.io/"));
-        let spec = serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(
-            spec.map_or("{}", RawValue::get),
-        ));
-        Some(Self {
-            id: resource.kind.id(&metadata.namespace, &metadata.name),
-            meta: metadata,
-            // The parser's own words could quote a template.
-            spec: spec.map_err(|error| {
-                let cause = "the value has the wrong type, lacks a field or is nested too deeply";
-                Reason::InvalidInput.because(cause).at(format_args!("spec.{}", error.path()))
-            }),
-            status: status.and_then(|status| serde_json::from_str(status.get()).ok()).unwrap_or_default(),
-        })
-    }
-}
-
-impl<S: DeserializeOwned + Send + Sync + 'static> Objects<S> {
-    /// Watches a kind that is to be reconciled. `edges` says what each object depends on.
-    pub fn reconciled(
-        runtime: &Arc<Runtime>,
-        resource: Resource,
-        tasks: &Tasks,
-        edges: impl Fn(&Id, &S, &Status) -> Vec<Edge> + Send + Sync + 'static,
-    ) -> Arc<Self> {
-        runtime.index.lock().queues.insert(resource.kind.clone(), Default::default());
-        Self::mirror(runtime, resource, View::Whole, tasks, move |index, id, object| {
-            let Some(object) = object else { return index.forget(id) };
-            let edges = object.spec.as_ref().map(|spec| edges(id, spec, &object.status)).unwrap_or_default();
-            // What works through one config shares its fate, so it shares a lane.
-            let config = edges.iter().find(|edge| edge.access == Access::Uses);
-            let lane = config.map_or(id.namespace.clone(), |edge| edge.target.to_string().into());
-            index.queues.entry(id.kind.clone()).or_default().admit(id, lane);
-            index.set_edges(id, Origin::Declared, edges);
-        })
-    }
-
-    /// Watches a kind that another controller reconciles, so that edges can lead to it.
-    pub fn observed(runtime: &Arc<Runtime>, resource: Resource, tasks: &Tasks) -> Arc<Self> {
-        Self::mirror(runtime, resource, View::Whole, tasks, |_, _, _| {})
-    }
-
-    /// Watches a kind that another controller writes, and puts the edges that its metadata gives in the graph.
-    pub fn linked(
-        runtime: &Arc<Runtime>,
-        resource: Resource,
-        tasks: &Tasks,
-        edges: impl Fn(&Meta) -> Vec<Edge> + Send + Sync + 'static,
-    ) -> Arc<Self> {
-        Self::mirror(runtime, resource, View::Metadata, tasks, move |index, id, object| {
-            index.set_edges(
-                id,
-                Origin::Declared,
-                object.map(|object| edges(&object.meta)).unwrap_or_default(),
-            );
-        })
-    }
-
-    pub(crate) fn mirror(
-        runtime: &Arc<Runtime>,
-        resource: Resource,
-        view: View,
-        tasks: &Tasks,
-        on_change: impl Fn(&mut Index, &Id, Option<&Object<S>>) + Send + Sync + 'static,
-    ) -> Arc<Self> {
-        let (runtime, on_change) = (runtime.clone(), Box::new(on_change));
-        let objects = Arc::new(Self {
-            resource,
-            runtime,
-            entries: Mutex::default(),
-            served: Sender::new(None),
-            on_change,
-        });
-        tasks.spawn_until_stopped(objects.clone().follow(view));
-        objects
-    }
-
+impl<S: Send + Sync + 'static> Objects<S> {
     async fn follow(self: Arc<Self>, view: View) {
         let mut listed = HashSet::new();
         let handle = |event: Event| match event {
             Event::Restarted => listed.clear(),
             Event::Listed(item) => {
-                self.take(item.json, |_, _| true);
-                listed.insert(item.id);
+                if self.follow_item(&item, |_| true) {
+                    listed.insert(item.id);
+                }
             }
             Event::Synced { served } => {
                 let listed = std::mem::take(&mut listed);
-                let vanished: Vec<Id> =
-                    self.entries.lock().keys().filter(|id| !listed.contains(id)).cloned().collect();
-                vanished.iter().for_each(|id| self.remove(id));
+                let mut vanished: Vec<Id> = self.entries.lock().keys().cloned().collect();
+                vanished.extend(self.runtime.index.lock().confirmers_of(&self.resource.kind));
+                vanished.iter().filter(|id| !listed.contains(id)).for_each(|id| self.remove(id));
+                self.refusal.send_replace(None);
                 self.served.send_replace(Some(served));
             }
-            Event::Changed(item) => {
-                self.take(item.json, |old, _| old.is_none_or(|old| item.version > old.resource_version));
-            }
+            Event::Refused(error) => drop(self.refusal.send_replace(Some(error))),
+            Event::Changed(item) => drop(self.follow_item(&item, |old| item.version > old.resource_version)),
             Event::Deleted(item) => self.remove(&item.id),
         };
         Watch { runtime: &self.runtime, resource: &self.resource, view, start: Start::List, handle }
             .run()
             .await;
+    }
+
+    /// Takes in `item` if it `supersedes` the object held. Returns whether one is held afterwards.
+    fn follow_item(&self, item: &Item, supersedes: impl FnOnce(&Meta) -> bool) -> bool {
+        let old = self.get(&item.id);
+        if old.as_ref().is_some_and(|old| !supersedes(&old.meta)) {
+            return true;
+        }
+        let new = (self.reader.parse)(&self.resource, item.json);
+        let is_kept = new.is_some();
+        match new {
+            Some(new) => self.take(new),
+            None if old.is_some() => self.remove(&item.id),
+            None => {}
+        }
+        is_kept
+    }
+
+    /// Sends the merge patch `patch`, unless `object` has changed since it was read.
+    pub async fn amend(&self, object: &Object<S>, mut patch: Json) -> Result<(), Failure> {
+        patch["metadata"]["resourceVersion"] = object.meta.resource_version.to_string().into();
+        self.patch(&self.resource.path(&object.id), patch).await
     }
 
     /// Changes the finalizers and annotations of `object`, unless it has changed meanwhile.
@@ -188,14 +134,12 @@ impl<S: DeserializeOwned + Send + Sync + 'static> Objects<S> {
         let keys = old.annotations.keys().chain(new.annotations.keys());
         let changed = keys.filter(|key| old.annotation(key) != new.annotation(key));
         let annotations: JsonMap = changed.map(|key| (key.clone(), new.annotation(key).into())).collect();
-        let version = old.resource_version.to_string();
-        let metadata =
-            json!({"resourceVersion": version, "finalizers": new.finalizers, "annotations": annotations});
+        let metadata = json!({"finalizers": new.finalizers, "annotations": annotations});
         self.entries
             .lock()
             .entry(object.id.clone())
             .and_modify(|entry| entry.own_meta = Some(meta_print(&new)));
-        self.patch(&self.resource.path(&object.id), json!({"metadata": metadata})).await
+        self.amend(&newest, json!({"metadata": metadata})).await
     }
 
     /// Makes `status` that of `object`, with a write only if it differs.
@@ -214,25 +158,28 @@ impl<S: DeserializeOwned + Send + Sync + 'static> Objects<S> {
         self.patch(&format!("{}/status", self.resource.path(&object.id)), patch).await
     }
 
-    async fn patch(&self, path: &str, patch: serde_json::Value) -> Result<(), Failure> {
+    async fn patch(&self, path: &str, patch: Json) -> Result<(), Failure> {
         let json = match self.runtime.client.write(Method::PATCH, path, &patch).await {
             Err(error) if error.code == 404 => return Err(Failure::Stale),
             json => json?,
         };
-        self.take(&json, |old, new| {
-            old.is_some_and(|old| old.uid == new.uid && new.resource_version >= old.resource_version)
-        });
+        let supersedes = |new: &Object<S>| {
+            self.get(&new.id).is_some_and(|old| {
+                old.meta.uid == new.meta.uid && new.meta.resource_version >= old.meta.resource_version
+            })
+        };
+        (self.reader.parse)(&self.resource, &json)
+            .filter(supersedes)
+            .into_iter()
+            .for_each(|new| self.take(new));
         Ok(())
     }
 
-    /// Stores the object in `json` if it `supersedes` the one held, and wakes whom that concerns.
-    fn take(&self, json: &[u8], supersedes: impl FnOnce(Option<&Meta>, &Meta) -> bool) {
-        let Some(new) = Object::parse(&self.resource, json).map(Arc::new) else { return };
+    /// Stores `new`, and wakes whom that concerns.
+    fn take(&self, new: Object<S>) {
+        let new = Arc::new(new);
         let mut entries = self.entries.lock();
         let old = entries.get(&new.id).map(|entry| entry.object.clone());
-        if !supersedes(old.as_ref().map(|old| &old.meta), &new.meta) {
-            return;
-        }
         let entry = entries.entry(new.id.clone()).or_insert(Entry {
             object: new.clone(),
             own_meta: None,
@@ -242,7 +189,8 @@ impl<S: DeserializeOwned + Send + Sync + 'static> Objects<S> {
 
         let meta_changed = old.as_ref().is_none_or(|old| meta_print(&old.meta) != meta_print(&new.meta));
         let status_changed = old.as_ref().is_some_and(|old| old.status != new.status);
-        let is_news = (meta_changed && entry.own_meta.take() != Some(meta_print(&new.meta)))
+        let is_news = old.as_ref().is_some_and(|old| (self.reader.differs)(old, &new))
+            | (meta_changed && entry.own_meta.take() != Some(meta_print(&new.meta)))
             || (status_changed && entry.own_status != Some(fingerprint(&new.status)));
         let is_settled = new.status.observed_generation == new.meta.generation && !new.meta.is_deleting();
         let priority =
@@ -250,12 +198,13 @@ impl<S: DeserializeOwned + Send + Sync + 'static> Objects<S> {
 
         let mut index = self.runtime.index.lock();
         (self.on_change)(&mut index, &new.id, Some(&new));
+        index.set_confirmation(&new.id, Confirmation::of(&new.meta, &new.status));
         // A new message concerns nobody else.
         let outcome_changed = old.is_some_and(|old| {
             old.status.fields != new.status.fields || old.status.is(READY) != new.status.is(READY)
         });
         let affected = match (meta_changed, outcome_changed) {
-            (true, _) => index.graph.affected_by(&new.id),
+            (true, _) => index.graph.affected_by(&new.id.facet(Facet::Own)),
             (false, true) => index.graph.affected_by_status(&new.id),
             (false, false) => Vec::new(),
         };
@@ -266,7 +215,8 @@ impl<S: DeserializeOwned + Send + Sync + 'static> Objects<S> {
         self.entries.lock().remove(id);
         let mut index = self.runtime.index.lock();
         (self.on_change)(&mut index, id, None);
-        let affected = index.graph.affected_by(id);
+        index.set_confirmation(id, None);
+        let affected = index.graph.affected_by(&id.facet(Facet::Own));
         index.wake(affected.iter().chain([id]), Priority::Urgent);
     }
 }
@@ -294,6 +244,16 @@ impl<S> Objects<S> {
     /// Returns once it is known which objects exist, even if that is none because the kind does not.
     pub async fn known(&self) {
         self.served.subscribe().wait_for(Option::is_some).await.ok();
+    }
+
+    /// As [`Self::known`], but fails if Marline has no right to watch the kind. The watch keeps trying.
+    pub async fn readable(&self) -> Result<(), ApiError> {
+        let mut refusal = self.refusal.subscribe();
+        tokio::select! {
+            biased;
+            Ok(refusal) = refusal.wait_for(Option::is_some) => refusal.clone().map_or(Ok(()), Err),
+            () = self.known() => Ok(()),
+        }
     }
 
     /// Returns once the API server serves the kind and its objects are known.

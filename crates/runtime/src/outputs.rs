@@ -3,7 +3,7 @@
 use http::Method;
 use marline_api::{
     meta::{OwnerReference, Partial},
-    output::{self, Output, Owner, Step},
+    output::{self, Output, Owner, Purpose, Step},
     preview::Preview,
     resource::Resource,
     source::Source,
@@ -19,6 +19,11 @@ impl<S> Objects<S> {
         let owner = self.owner(object);
         let current = self.runtime.source(&output.id).await?;
         let step = output.plan(&owner, current.as_deref())?;
+        // A connection Secret holds what the outside has already confirmed.
+        if output.purpose == Purpose::Template && step.changes_values() {
+            let published = current.as_ref().and_then(|current| current.meta.stamp()).unwrap_or_default();
+            self.runtime.check_order(&object.id, &output.stamp.changed_since(&published)).await?;
+        }
         if current.is_some_and(|current| !owner.is_linked(&current)) {
             self.check_alive(object).await?;
         }

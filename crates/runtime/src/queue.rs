@@ -12,7 +12,7 @@ use std::{
 use marline_refs::Id;
 use tokio::{sync::Notify, time::Instant};
 
-use crate::{Failure, backoff};
+use crate::{Failure, backoff, order::QUIET_WAIT};
 
 const RETRY_LIMIT: Duration = Duration::from_secs(20);
 
@@ -101,6 +101,13 @@ impl Queue {
         true
     }
 
+    /// Whether `id` is waiting for its turn, has it, or is going to try again.
+    pub fn is_busy(&self, id: &Id) -> bool {
+        self.entries
+            .get(id)
+            .is_some_and(|entry| entry.running || entry.wanted.is_some() || entry.failures > 0)
+    }
+
     /// Starts the next object that may run. Its lane stays occupied until [`Self::vacate`].
     pub fn pop(&mut self, limits: Limits, now: Instant) -> Option<(Id, Lane)> {
         while self.next_due().is_some_and(|due| due <= now) {
@@ -149,7 +156,9 @@ impl Queue {
         let retry = |first| Some(backoff::delay(entry.failures, Duration::from_millis(first), RETRY_LIMIT));
         let (after, failures) = match outcome {
             Ok(after) => (*after, 0),
-            Err(Failure::Blocked(_) | Failure::Yielded) => (None, 0),
+            Err(Failure::Blocked(_)) => (None, 0),
+            // Should it still be waiting then, it says so.
+            Err(Failure::Yielded) => (Some(QUIET_WAIT), 0),
             Err(Failure::Stale) => (retry(5), entry.failures + 1),
             Err(Failure::Transient(_)) => (retry(100), entry.failures + 1),
         };

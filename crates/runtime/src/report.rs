@@ -1,12 +1,11 @@
 //! The one way out of a reconcile: its outcome becomes a condition, an event and a next step.
 
 use marline_api::status::{Reason, Status};
-use serde::de::DeserializeOwned;
 use tracing::{info, warn};
 
-use crate::{Failure, Object, Objects, Severity};
+use crate::{Failure, Object, Objects, Severity, events::Event};
 
-impl<S: DeserializeOwned + Send + Sync + 'static> Objects<S> {
+impl<S: Send + Sync + 'static> Objects<S> {
     /// Reports `outcome`, a reason and message or a failure, as the condition `type`. `edit` sets the
     /// rest of the status. An error is returned only if the reconcile has to be tried again.
     pub async fn conclude(
@@ -55,6 +54,6 @@ impl<S: DeserializeOwned + Send + Sync + 'static> Objects<S> {
 
     /// Records an event about `object`.
     pub fn event(&self, object: &Object<S>, severity: Severity, reason: &str, message: &str) {
-        self.runtime.events.record(&self.resource, &object.meta, severity, reason, message);
+        self.runtime.events.offer(Event::new(&self.resource, &object.meta, severity, reason, message));
     }
 }

@@ -61,6 +61,8 @@ pub(crate) enum Event<'a> {
     Synced {
         served: bool,
     },
+    /// The API server does not let Marline list or watch the kind.
+    Refused(ApiError),
     Changed(Item<'a>),
     Deleted(Item<'a>),
 }
@@ -171,7 +173,7 @@ impl<F: FnMut(Event)> Watch<'_, F> {
     pub async fn run(mut self) {
         let mut crd_changes = self.runtime.crd_changes.subscribe();
         let mut version = None;
-        let mut failures = 0;
+        let (mut failures, mut has_warned) = (0, false);
         loop {
             let started = Instant::now();
             let outcome = match &mut version {
@@ -200,6 +202,13 @@ impl<F: FnMut(Event)> Watch<'_, F> {
                     }
                     // The definition is there but not yet served, or does not have this version.
                     limit = Duration::from_mins(1);
+                }
+                Err(error) if error.code == 403 => {
+                    if !std::mem::replace(&mut has_warned, true) {
+                        warn!(%error, "watch is not allowed");
+                    }
+                    (version, limit) = (None, Duration::from_secs(10));
+                    (self.handle)(Event::Refused(error));
                 }
                 Err(error) if error.code == 410 => version = None,
                 Err(error) if error.code == 429 => debug!(%error, "watch is throttled"),

@@ -28,6 +28,11 @@ pub trait Controller: Send + Sync + 'static {
     /// Its objects, from [`Objects::reconciled`].
     fn objects(&self) -> &Objects<Self::Spec>;
 
+    /// [`Self::LIMITS`], for a controller that knows better at run time.
+    fn limits(&self) -> Limits {
+        Self::LIMITS
+    }
+
     /// Makes the world match `object`, and says when to look again if nothing changes.
     fn reconcile(
         &self,
@@ -64,9 +69,14 @@ impl Tasks {
         self.tracker.spawn(self.stop.clone().run_until_cancelled_owned(task));
     }
 
+    /// Starts nothing new.
+    pub(crate) fn cancel(&self) {
+        self.stop.cancel();
+    }
+
     /// Starts nothing new, and returns when the reconciles under way have finished.
     pub async fn stop(&self) {
-        self.stop.cancel();
+        self.cancel();
         self.tracker.close();
         self.tracker.wait().await;
     }
@@ -80,7 +90,9 @@ async fn dispatch<C: Controller>(controller: &Arc<C>, turns: &TaskTracker) {
         queue.signal.clone()
     });
     loop {
-        while let Some((id, lane)) = objects.with_queue(|queue| queue.pop(C::LIMITS, Instant::now())) {
+        while let Some((id, lane)) =
+            objects.with_queue(|queue| queue.pop(controller.limits(), Instant::now()))
+        {
             turns.spawn(turn(controller.clone(), id, lane));
         }
         let due = objects.with_queue(|queue| queue.next_due());
@@ -116,6 +128,7 @@ async fn turn<C: Controller>(controller: Arc<C>, id: Id, lane: Lane) {
     };
     debug!(object = %id, result, problem = outcome.as_ref().err().and_then(Failure::problem).map(|p| p.to_string()), "reconciled");
     objects.runtime.client.metrics.count_reconcile(&id.kind, result);
+    objects.runtime.index.lock().end_turn(&id);
     objects.with_queue(|queue| {
         queue.finish(&id, &outcome, Instant::now());
         if object.is_none() {

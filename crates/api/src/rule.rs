@@ -1,0 +1,1 @@
+//! ReferenceRule: another controller's kind, brought into the graph.

@@ -1,0 +1,169 @@
+//! Who has to wait for whom before passing a new value on.
+//!
+//! A reader waits for the resources that have to confirm the value, and for the writers that are about to
+//! bring it the same change by another way. Both follow from stored stamps, so a restart loses nothing.
+
+mod confirmers;
+
+use std::{
+    collections::{BTreeSet, HashMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
+
+use marline_api::status::Reason;
+use marline_refs::{Access, Id, Input, Upstream};
+use tokio::time::Instant;
+
+use self::confirmers::Confirmers;
+use crate::{Failure, Runtime, index::Index, queue::Priority};
+
+/// A shorter wait is not reported, so that an ordinary rotation writes no status.
+pub const QUIET_WAIT: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub struct Order {
+    confirmers: Confirmers,
+    holds: HashMap<Id, Hold>,
+    /// The readers that each object holds back.
+    waiters: HashMap<Id, BTreeSet<Id>>,
+}
+
+struct Hold {
+    by: Id,
+    since: Instant,
+    /// Whether the reader's present turn has met it.
+    is_met: bool,
+}
+
+/// Who is waited for, and the input that it is behind with.
+type Awaited = (Id, Input);
+
+/// A source that has to be fetched first.
+struct Unfetched(Id);
+
+impl Runtime {
+    /// Fails, and has `reader` woken later, unless it may pass on the new values of its `changed` inputs.
+    pub async fn check_order(self: &Arc<Self>, reader: &Id, changed: &[Input]) -> Result<(), Failure> {
+        loop {
+            let awaited = self.index.lock().awaited(reader, changed);
+            match awaited {
+                Ok(None) => return Ok(()),
+                Ok(Some(awaited)) => return Err(self.index.lock().hold_back(reader, changed, awaited)),
+                Err(Unfetched(source)) => drop(self.source(&source).await?),
+            }
+        }
+    }
+}
+
+impl Index {
+    fn awaited(&mut self, reader: &Id, changed: &[Input]) -> Result<Option<Awaited>, Unfetched> {
+        Ok(self.awaited_confirmer(reader, changed)?.or_else(|| self.awaited_writer(reader, changed)))
+    }
+
+    fn hold_back(&mut self, reader: &Id, changed: &[Input], (by, input): Awaited) -> Failure {
+        let now = Instant::now();
+        let since = self.order.take_hold(reader).map_or(now, |hold| hold.since);
+        self.order.waiters.entry(by.clone()).or_default().insert(reader.clone());
+        self.order.holds.insert(reader.clone(), Hold { by: by.clone(), since, is_met: true });
+        if now < since + QUIET_WAIT {
+            return Failure::Yielded;
+        }
+        let is_visible =
+            |id: &Id| !id.is_namespaced() || !reader.is_namespaced() || id.namespace == reader.namespace;
+        let who = if is_visible(&by) { by.to_string() } else { format!("an object in {}", by.namespace) };
+        let what = if is_visible(&input.source) || changed.contains(&input) {
+            input.to_string()
+        } else {
+            "its input".to_owned()
+        };
+        let verb = if self.order.confirmers.confirms(&by, &input) { "confirm" } else { "pass on" };
+        Reason::Waiting.because(format_args!("{who} has yet to {verb} the new value of {what}")).into()
+    }
+
+    /// A writer upstream of `reader` that has yet to pass on a change with the same origin as `changed`.
+    /// One that has given up does not count: its last good output stands.
+    fn awaited_writer(&self, reader: &Id, changed: &[Input]) -> Option<Awaited> {
+        let mut writers = self.writers_above(reader);
+        writers.retain(|writer| {
+            self.order.holds.contains_key(writer)
+                || self.queues.get(&writer.kind).is_some_and(|queue| queue.is_worked && queue.is_busy(writer))
+        });
+        if writers.is_empty() {
+            return None;
+        }
+        let origins = self.origins(changed.iter().map(|input| &input.source));
+        writers.into_iter().find_map(|writer| {
+            let is_related = |input: &Input| !self.origins([&input.source]).is_disjoint(&origins);
+            let input = self.outdated_inputs(&writer).find(is_related)?;
+            Some((writer, input))
+        })
+    }
+
+    fn writers_above(&self, reader: &Id) -> Vec<Id> {
+        match self.graph.upstream(reader, |consumer, access, id| self.flows(consumer, access, id)) {
+            Upstream::Writers(writers) => writers,
+            Upstream::Cycle(_) => Vec::new(),
+        }
+    }
+
+    /// The inputs that have changed since `writer` wrote its outputs.
+    fn outdated_inputs(&self, writer: &Id) -> impl Iterator<Item = Input> + use<> {
+        let outputs = self.targets(writer, Access::Writes).filter_map(|output| self.source(output).flatten());
+        let mut outdated = Vec::new();
+        for stamp in outputs.filter_map(|output| output.meta.stamp()) {
+            let content =
+                |input: &Input| self.source(&input.source).flatten().and_then(|source| source.content());
+            outdated.extend(stamp.inputs().filter(|input| !stamp.is_current(input, content(input))).cloned());
+        }
+        outdated.into_iter()
+    }
+
+    /// `sources`, and all that they are made from.
+    fn origins<'a>(&'a self, sources: impl IntoIterator<Item = &'a Id>) -> HashSet<&'a Id> {
+        let (mut origins, mut pending) = (HashSet::new(), Vec::from_iter(sources));
+        while let Some(source) = pending.pop() {
+            if origins.insert(source) {
+                let writers = self.graph.consumers(Access::Writes, source);
+                pending.extend(writers.flat_map(|writer| self.targets(writer, Access::Reads)));
+            }
+        }
+        origins
+    }
+
+    fn targets(&self, consumer: &Id, access: Access) -> impl Iterator<Item = &Id> + use<'_> {
+        self.graph.edges(consumer).filter(move |edge| edge.access == access).map(|edge| &edge.target)
+    }
+
+    /// Notes that a turn of `id` has ended. Unless it is held itself, those that it holds look again.
+    pub fn end_turn(&mut self, id: &Id) {
+        match self.order.holds.get_mut(id) {
+            Some(hold) if hold.is_met => hold.is_met = false,
+            _ => self.end_hold(id),
+        }
+    }
+
+    pub fn end_hold(&mut self, id: &Id) {
+        self.order.take_hold(id);
+        self.wake_waiters(id);
+    }
+
+    fn wake_waiters(&mut self, id: &Id) {
+        let waiters = self.order.waiters.remove(id);
+        self.wake(waiters.iter().flatten(), Priority::Urgent);
+    }
+}
+
+impl Order {
+    pub fn note_edge(&mut self, consumer: &Id, access: Access, target: &Id) {
+        self.confirmers.note_edge(consumer, access, target);
+    }
+
+    fn take_hold(&mut self, reader: &Id) -> Option<Hold> {
+        let hold = self.holds.remove(reader)?;
+        if self.waiters.get_mut(&hold.by).is_some_and(|rest| rest.remove(reader) && rest.is_empty()) {
+            self.waiters.remove(&hold.by);
+        }
+        Some(hold)
+    }
+}
