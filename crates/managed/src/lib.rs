@@ -7,6 +7,7 @@ mod claims;
 mod config;
 pub mod driver;
 mod family;
+mod own_login;
 mod record;
 mod redact;
 mod resource;

@@ -7,7 +7,7 @@ use marline_refs::Id;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::driver::Observed;
+use crate::{driver::Observed, own_login::OwnLogin};
 
 /// The content of a resource's state Secret.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -28,6 +28,9 @@ pub struct Record {
     pub arguments: JsonMap,
     /// Arguments that were sent since, and may or may not have arrived.
     pub pending: JsonMap,
+    /// Set while the resource changes the password that its own config connects with.
+    #[serde(skip_serializing_if = "OwnLogin::is_empty")]
+    pub own_login: OwnLogin,
     /// The resource as last read, or as a change that succeeded left it.
     pub observed: Option<Observed>,
 }

@@ -4,6 +4,7 @@ mod converge;
 mod create;
 mod delete;
 mod intent;
+mod order;
 mod outside;
 mod ownership;
 mod preview;
@@ -16,6 +17,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use marline_api::{
     catalog::ManagedType,
+    confirmation::{CONFIRMED, CONFIRMS},
     form,
     managed::{
         self, Policies, RECONCILE_REQUESTED, Spec,
@@ -33,7 +35,6 @@ use tokio::{
 
 use crate::{Family, record::Record, state::State};
 
-const STAMP: &str = "stamp";
 const CONNECTION_SECRET: &str = "connectionSecret";
 /// A change that takes longer than this is reported as under way.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -177,9 +178,11 @@ impl ResourceController {
         {
             self.objects.event(object, Severity::Normal, "ReconciliationPaused", "Reconciliation is paused");
         }
-        self.objects
-            .report(object, |status| status.set_condition(SYNCED, false, Reason::ReconcilePaused, ""))
-            .await
+        let paused = self.objects.report(object, |status| {
+            status.set_condition(SYNCED, false, Reason::ReconcilePaused, "");
+            status.fields.remove(CONFIRMS);
+        });
+        paused.await
     }
 }
 
@@ -245,16 +248,18 @@ impl Pass<'_> {
         if let Some(secret) = connection_secret {
             status.set(CONNECTION_SECRET, secret);
         }
-        if failed.is_none() {
-            status.set(STAMP, self.policies.update.then_some(stamp));
+        // Even if the pass failed later on: the old password has stopped working, so others must follow.
+        if self.memory.settled.is_some() {
+            status.set(CONFIRMED, self.policies.update.then_some(stamp));
         }
+        status.set(CONFIRMS, Some(self.confirms()).filter(|inputs| !inputs.is_empty()));
         status.set("lastHandledReconcileAt", self.object.meta.annotation(RECONCILE_REQUESTED));
 
         // A role whose new password did not arrive is not ready for those who read that password.
         let is_behind = matches!(failed, Some(Reason::InvalidInput | Reason::ReconcileError))
             && self.policies.update
             && *stamp != Stamp::default()
-            && status.get::<Stamp>(STAMP).as_ref() != Some(stamp)
+            && status.get::<Stamp>(CONFIRMED).as_ref() != Some(stamp)
             && connection_secret.is_none();
         let (is_ready, reason, message) = match observed {
             _ if self.object.meta.is_deleting() => (false, Reason::Deleting, ""),

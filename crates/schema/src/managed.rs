@@ -64,6 +64,10 @@ pub fn crd(catalog: &Catalog, ty: &ManagedType, scope: Scope) -> Json {
             object(json!({"version": {"type": "integer"}, "inputs": map(string())}), &[]),
             json!({"description": "Digests of the Secret keys whose values the outside has confirmed."}),
         ),
+        "confirms": with(
+            list(string()),
+            json!({"description": "The Secret keys whose other readers wait until this resource has their value."}),
+        ),
         "references": with(
             list(object(with(id.clone(), json!({"field": string(), "value": string()})), &[])),
             json!({"description": "What each reference and selector resolved to."}),

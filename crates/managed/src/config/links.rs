@@ -49,15 +49,8 @@ impl Links {
     pub fn get(&self, config: &Id, settings: Settings) -> Arc<Link> {
         self.review(config, Some(&settings));
         let mut links = self.links.lock();
-        let (link, used) = links.entry(config.clone()).or_insert_with(|| {
-            let link = Link {
-                settings,
-                retired: CancellationToken::new(),
-                is_kept: false.into(),
-                connection: OnceCell::new(),
-            };
-            (Arc::new(link), Instant::now())
-        });
+        let (link, used) =
+            links.entry(config.clone()).or_insert_with(|| (Arc::new(Link::new(settings)), Instant::now()));
         *used = Instant::now();
         link.clone()
     }
@@ -111,6 +104,16 @@ impl Links {
 }
 
 impl Link {
+    /// A link that is not connected yet.
+    pub fn new(settings: Settings) -> Self {
+        Self {
+            settings,
+            retired: CancellationToken::new(),
+            is_kept: false.into(),
+            connection: OnceCell::new(),
+        }
+    }
+
     /// Runs a call that changes nothing. It is given up once the config has other settings, so that
     /// mending a wrong address takes effect without waiting for a time-out.
     pub async fn read<T>(&self, call: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {

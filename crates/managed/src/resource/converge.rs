@@ -27,8 +27,8 @@ impl Pass<'_> {
 
         let is_due = self.memory.poll_at.is_none_or(|at| at <= Instant::now());
         if is_due || settled != Some(self.fingerprint(&wanted, &settings)?) {
-            let link = self.family.configs.links.get(&config, settings.clone());
-            let has_looked_for_drift = self.sync(&config, &link, &wanted).await?;
+            self.check_order(&wanted).await?;
+            let has_looked_for_drift = self.sync_logged_in(&config, &settings, &wanted).await?;
             if has_looked_for_drift || self.memory.poll_at.is_none() {
                 self.memory.poll_at = Some(Instant::now() + interval.mul_f32(0.95 + fastrand::f32() / 10.0));
             }
@@ -43,7 +43,7 @@ impl Pass<'_> {
     }
 
     /// Returns whether it looked at all arguments, which a rotation does not.
-    async fn sync(&mut self, config: &Id, link: &Link, wanted: &Wanted) -> Result<bool, Failure> {
+    pub(super) async fn sync(&mut self, config: &Id, link: &Link, wanted: &Wanted) -> Result<bool, Failure> {
         let change = self.memory.record.change_to(self.ty, &wanted.arguments);
         let is_new_generation = self.object.status.observed_generation != self.object.meta.generation;
         if change.is_rotation || is_new_generation {
