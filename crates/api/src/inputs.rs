@@ -54,6 +54,11 @@ impl Inputs {
         Ok(value)
     }
 
+    /// All of `source`, for a consumer that needs its labels too. Nothing is stamped.
+    pub fn get(&self, source: &Id) -> Result<Arc<Source>, Unresolved> {
+        self.0.get(source).cloned().unwrap_or(Err(Unresolved::NoSource))
+    }
+
     /// The keys of `source`.
     pub fn keys(&self, source: &Id) -> Result<impl Iterator<Item = &String> + use<'_>, Unresolved> {
         Ok(self.source(source)?.1.keys())
