@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::pins::{CONDA, PYPI, Pin, Task};
-use crate::{conda, pip};
+use crate::pins::{CONDA, MAVEN, PYPI, Pin, Task};
+use crate::{conda, maven, pip};
 
 /// Installs into `lab` whatever `tasks` need and it lacks.
 pub fn install(lab: &Path, tasks: &[Task]) -> Result<()> {
@@ -30,8 +30,8 @@ pub fn install(lab: &Path, tasks: &[Task]) -> Result<()> {
                 .map(|pin| pin.spec)
                 .collect()
         };
-        let (from_conda, from_pypi) = (wanted(CONDA), wanted(PYPI));
-        let specs = [from_conda.as_slice(), &from_pypi].concat();
+        let [from_conda, from_maven, from_pypi] = [CONDA, MAVEN, PYPI].map(wanted);
+        let specs = [from_conda.as_slice(), &from_maven, &from_pypi].concat();
         let missing: Vec<_> = specs.iter().copied().filter(|spec| !is_installed(spec)).collect();
         if missing.is_empty() {
             continue;
@@ -44,6 +44,7 @@ pub fn install(lab: &Path, tasks: &[Task]) -> Result<()> {
             fs::remove_dir_all(&prefix)?;
         }
         conda::install(&prefix, &from_conda, &cache)
+            .and_then(|()| maven::install(&prefix, &from_maven, &cache))
             .and_then(|()| pip::install(&prefix, &from_pypi, &cache))
             .with_context(|| format!("cannot install into {}", prefix.display()))?;
         Receipt::write(&prefix, &specs)?;

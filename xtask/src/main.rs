@@ -3,6 +3,7 @@
 mod cargo;
 mod conda;
 mod lab;
+mod maven;
 mod pins;
 mod pip;
 
@@ -18,7 +19,7 @@ use crate::pins::Task;
 const USAGE: &str = "\
 Usage: cargo xtask COMMAND
 
-Each command first installs the programs it needs from conda-forge and PyPI into .lab/.
+Each command first installs the programs it needs from conda-forge, Maven Central and PyPI into .lab/.
 
 Commands:
   demo [--once]    Rotate a password on real servers, then stay up unless --once is given

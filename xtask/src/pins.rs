@@ -29,6 +29,8 @@ pub struct Pin {
 ///
 /// PostgreSQL has a prefix to itself, because the test kit may have to copy it for another user.
 pub const CONDA: &[Pin] = &[
+    Pin { prefix: "java", spec: "maven ==3.9.16", tasks: &[Test, Bench] },
+    Pin { prefix: "java", spec: "openjdk ==21.0.10", tasks: &[Test, Bench] },
     Pin { prefix: "postgres", spec: "postgresql ==18.6", tasks: Task::ALL },
     Pin { prefix: "python", spec: "pip ==26.2.1", tasks: &[Test] },
     Pin { prefix: "python", spec: "python ==3.13.16", tasks: &[Test] },
@@ -46,6 +48,12 @@ pub const CONDA: &[Pin] = &[
     Pin { prefix: "tools", spec: "terraform-provider-tls ==4.3.0", tasks: &[Test] },
     Pin { prefix: "tools", spec: "terraform-provider-vault ==5.9.0", tasks: &[Test] },
     Pin { prefix: "tools", spec: "vault ==2.0.1", tasks: &[Test] },
+];
+
+/// Libraries from Maven Central, for a prefix that gets Java and Maven from [`CONDA`].
+pub const MAVEN: &[Pin] = &[
+    Pin { prefix: "java", spec: "org.apache.kafka:kafka_2.13:4.1.2", tasks: &[Test, Bench] },
+    Pin { prefix: "java", spec: "org.slf4j:slf4j-simple:1.7.36", tasks: &[Test, Bench] },
 ];
 
 /// Packages from PyPI, for a prefix that gets Python and pip from [`CONDA`].

@@ -30,6 +30,11 @@ pub(crate) fn python() -> PathBuf {
     find("Python", &["python/bin/python"])
 }
 
+/// Java, and the folder of Kafka's jars.
+pub(crate) fn kafka() -> (PathBuf, PathBuf) {
+    (find("Java", &["java/lib/jvm/bin/java"]), find("Kafka", &["java/jars"]))
+}
+
 fn find(what: &str, candidates: &[&str]) -> PathBuf {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).expect("the kit is in crates/");
     let lab = root.join(".lab");
