@@ -15,7 +15,8 @@ pub fn install(prefix: &Path, specs: &[&str], cache: &Path) -> Result<()> {
         return Ok(());
     }
     let (pom, jars) = (prefix.join("pom.xml"), prefix.join("jars"));
-    let dependencies: String = specs.iter().map(|spec| format!("<dependency>{}</dependency>", tags(spec))).collect();
+    let dependencies: String =
+        specs.iter().map(|spec| format!("<dependency>{}</dependency>", tags(spec))).collect();
     let project = format!("<modelVersion>4.0.0</modelVersion>{}", tags("lab:lab:0"));
     fs::write(&pom, format!("<project>{project}<dependencies>{dependencies}</dependencies></project>"))?;
     if jars.exists() {

@@ -27,10 +27,12 @@ pub struct Pin {
 
 /// Packages from conda-forge.
 ///
-/// PostgreSQL has a prefix to itself, because the test kit may have to copy it for another user.
+/// PostgreSQL has a prefix to itself, because the test kit may have to copy it for another user. A prefix
+/// holds one version of a package, so `older` has those that upgrades start from.
 pub const CONDA: &[Pin] = &[
     Pin { prefix: "java", spec: "maven ==3.9.16", tasks: &[Test, Bench] },
     Pin { prefix: "java", spec: "openjdk ==21.0.10", tasks: &[Test, Bench] },
+    Pin { prefix: "older", spec: "terraform-provider-random ==3.1.0", tasks: &[Test] },
     Pin { prefix: "postgres", spec: "postgresql ==18.6", tasks: Task::ALL },
     Pin { prefix: "python", spec: "pip ==26.2.1", tasks: &[Test] },
     Pin { prefix: "python", spec: "python ==3.13.16", tasks: &[Test] },
