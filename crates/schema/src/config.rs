@@ -47,7 +47,7 @@ pub fn crd(catalog: &Catalog, resource: &Resource) -> Json {
         json!({"name": "Users", "type": "integer", "jsonPath": ".status.users"}),
         json!({"name": "Secret-Name", "type": "string", "jsonPath": ".spec.credentials.secretRef.name", "priority": 1}),
     ];
-    let categories = ["crossplane", "providerconfig", &catalog.category()];
+    let categories = ["crossplane", "providerconfig", "marline", &catalog.category()];
     let versions = [resource.version.clone()];
     Definition { resource, versions: &versions, categories: &categories, columns, schema }.build()
 }

@@ -84,7 +84,7 @@ pub fn crd(catalog: &Catalog, ty: &ManagedType, scope: Scope) -> Json {
         json!({"name": "External-Name", "type": "string", "jsonPath": r".metadata.annotations.crossplane\.io/external-name"}),
         with(condition_column("Reason", SYNCED, "reason"), json!({"priority": 1})),
     ];
-    let categories = ["crossplane", "managed", &catalog.category()];
+    let categories = ["crossplane", "managed", "marline", &catalog.category()];
     let schema = with(schema, json!({"description": description}));
     Definition { resource: ty.resource(scope), versions, categories: &categories, columns, schema }.build()
 }

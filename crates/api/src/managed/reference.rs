@@ -48,7 +48,8 @@ struct Reference {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Selector {
-    match_labels: Strings,
+    /// The labels that a resource must have.
+    pub match_labels: Strings,
     match_controller_ref: bool,
     namespace: Option<String>,
     /// When it is resolved, and whether it has to be.
