@@ -64,7 +64,8 @@ impl Inputs {
         Ok(self.source(source)?.1.keys())
     }
 
-    fn source(&self, id: &Id) -> Result<(&str, &Data), Unresolved> {
+    /// The UID and the values of `id`. The caller records what it uses of them in its stamp.
+    pub(crate) fn source(&self, id: &Id) -> Result<(&str, &Data), Unresolved> {
         let source = self.0.get(id).ok_or(Unresolved::NoSource)?.as_ref().map_err(|why| *why)?;
         Ok((&source.meta.uid, source.values.as_ref().ok_or(Unresolved::NoSource)?))
     }

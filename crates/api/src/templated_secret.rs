@@ -1,28 +1,34 @@
-//! TemplatedSecret: a Secret built from other Secrets.
+//! TemplatedSecret: a Secret built from other Secrets and from ConfigMaps.
 
-use std::collections::BTreeSet;
+mod data;
+mod fault;
+mod render;
+mod shape;
+
+use std::collections::{BTreeMap, BTreeSet};
 
 use marline_refs::{Access, Edge, Id, Stamp};
-use marline_template::{Reference, Template};
+pub use marline_template::{
+    jinja::{Engine, InProcess, Quick},
+    worker::{Worker, serve as serve_as_worker},
+};
 use serde::Deserialize;
 
+pub use self::fault::{Fault, Position};
+use self::{render::SourceSpec, shape::SecretTemplate};
 use crate::{
-    JsonMap,
-    inputs::{Inputs, Unresolved},
+    inputs::Inputs,
     meta::Strings,
     names,
     output::{Output, Purpose, SIZE_LIMIT},
     resource::{Resource, Scope},
-    source::{Data, STATE_TYPE},
     status::{Problem, Reason},
 };
 
 /// The most source keys that one object may refer to, which keeps its stamp within an annotation.
 const REFERENCE_LIMIT: usize = 1000;
 
-/// Types that Kubernetes or Marline would act on with more power than the author has.
-const REFUSED_TYPES: [&str; 3] =
-    ["kubernetes.io/service-account-token", "bootstrap.kubernetes.io/token", STATE_TYPE];
+const TOO_LARGE: &str = "the output would exceed 1 MiB, the limit of a Secret";
 
 /// Where TemplatedSecrets live.
 pub fn resource() -> Resource {
@@ -34,22 +40,22 @@ pub fn resource() -> Resource {
 #[serde(default)]
 pub struct Spec {
     data: Strings,
+    sources: BTreeMap<String, SourceSpec>,
+    render: Strings,
     template: SecretTemplate,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct SecretTemplate {
-    r#type: String,
-    metadata: SecretMetadata,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct SecretMetadata {
-    name: String,
-    labels: Strings,
-    annotations: Strings,
+/// A place where a spec names a Secret or ConfigMap.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Reference {
+    /// The field that does.
+    pub field: String,
+    /// What it names.
+    pub source: Id,
+    /// The key. Which ones Jinja reads of a source shows only in rendering.
+    pub key: Option<String>,
+    /// Whether the source may be absent.
+    pub optional: bool,
 }
 
 impl Spec {
@@ -59,35 +65,48 @@ impl Spec {
         Id::secret(&id.namespace, if name.is_empty() { &id.name } else { name })
     }
 
-    /// Its sources and its output. An invalid spec has no sources: only an edit can mend it.
+    /// The keys of its output.
+    pub fn keys(&self) -> impl Iterator<Item = &String> {
+        self.data.keys().chain(self.render.keys())
+    }
+
+    /// What it refers to. An invalid `data` or `sources` refers to nothing: only an edit can mend it.
+    pub fn references(&self, id: &Id) -> Vec<Reference> {
+        let mut references = data::references(&self.data, id);
+        references.extend(self.source_references(id));
+        references
+    }
+
+    /// Its sources and its output.
     pub fn edges(&self, id: &Id) -> Vec<Edge> {
-        let templates = self.templates().unwrap_or_default();
-        let references = templates.iter().flat_map(|(_, template)| template.references());
-        let sources: BTreeSet<Id> = references.map(|reference| source(id, reference)).collect();
+        let sources: BTreeSet<Id> = self.references(id).into_iter().map(|found| found.source).collect();
         let reads = sources.into_iter().map(|source| Access::Reads.to(source));
         reads.chain([Access::Writes.to(self.target(id))]).collect()
     }
 
-    /// The Secret that `inputs` give. Of several problems, the same one is always reported.
-    pub fn render(&self, id: &Id, inputs: &Inputs) -> Result<Output, Problem> {
+    /// What is wrong with it whatever its inputs are, at most once for each key.
+    pub fn validate(&self, engine: &mut dyn Engine) -> Vec<Fault> {
+        let data = data::parse(&self.data).filter_map(Result::err);
+        let problems = self.template.check().err().into_iter().chain(data).chain(self.jinja_problems());
+        problems.map(Fault::from).chain(self.check_jinja(engine)).collect()
+    }
+
+    /// The Secret that `inputs` give. Of several faults, the same one is always reported.
+    ///
+    /// `engine` is used only for `spec.render`. If it cannot take that, the reason is `ReconcileError`.
+    pub fn render(&self, id: &Id, inputs: &Inputs, engine: &mut dyn Engine) -> Result<Output, Fault> {
         let SecretTemplate { r#type, metadata } = &self.template;
         self.template.check()?;
+        self.jinja_problems().next().map_or(Ok(()), Err)?;
         let mut stamp = Stamp::default();
-        let mut data = Data::new();
-        let mut size = 0;
-        for (key, template) in self.templates()? {
-            let pieces = template.resolve(|reference| {
-                let source = source(id, reference);
-                let value = inputs.value(&source, reference.key, &mut stamp);
-                value.map_err(|why| unresolved(reference, &source, why).at(field(key)))
-            })?;
-            size += pieces.iter().map(|piece| piece.len()).sum::<usize>();
-            if size > SIZE_LIMIT {
-                return Err(invalid(field(key), "the output would exceed 1 MiB, the limit of a Secret"));
-            }
-            data.insert(key.clone(), pieces.concat());
-        }
-        check_content(r#type, &data)?;
+        let mut data = data::render(&self.data, id, inputs, &mut stamp)?;
+        let room = SIZE_LIMIT - data.values().map(Vec::len).sum::<usize>();
+        data.extend(self.render_jinja(id, inputs, room, &mut stamp, engine)?);
+        shape::check_content(
+            r#type,
+            &data,
+            if self.render.is_empty() { "spec.data" } else { "spec.render" },
+        )?;
         Ok(Output {
             id: self.target(id),
             r#type: if r#type.is_empty() { "Opaque" } else { r#type }.to_owned(),
@@ -98,88 +117,12 @@ impl Spec {
             purpose: Purpose::Template,
         })
     }
-
-    fn templates(&self) -> Result<Vec<(&String, Template<'_>)>, Problem> {
-        let mut templates = Vec::new();
-        let mut distinct = BTreeSet::new();
-        for (key, text) in &self.data {
-            if !names::is_secret_key(key) {
-                let rule = "a key is at most 253 letters, digits, '-', '_' or '.', is not '.' and does not start with '..'";
-                return Err(invalid(field(key), rule));
-            }
-            let template = Template::parse(text).map_err(|error| invalid(field(key), error))?;
-            distinct.extend(template.references().map(|found| (found.namespace, found.secret, found.key)));
-            if distinct.len() > REFERENCE_LIMIT {
-                return Err(invalid(field(key), format!("more than {REFERENCE_LIMIT} different references")));
-            }
-            templates.push((key, template));
-        }
-        Ok(templates)
-    }
 }
 
-impl SecretTemplate {
-    fn check(&self) -> Result<(), Problem> {
-        let SecretMetadata { name, labels, annotations } = &self.metadata;
-        let refuse = |field: &str, cause: &str| Err(invalid(format!("spec.template.{field}"), cause));
-        if REFUSED_TYPES.contains(&self.r#type.as_str()) {
-            return refuse("type", &format!("a Secret of type {} cannot be templated", self.r#type));
-        }
-        if !name.is_empty() && !names::is_dns_subdomain(name) {
-            return refuse("metadata.name", "a name is at most 253 lower-case letters, digits, '-' or '.'");
-        }
-        let is_label = |key, value| names::is_qualified_name(key) && names::is_label_value(value);
-        if let Some((key, _)) = labels.iter().find(|(key, value)| !is_label(key, value)) {
-            let rule = "a label's name and value are each at most 63 letters, digits, '-', '_' or '.'";
-            return refuse(&format!("metadata.labels[{key}]"), rule);
-        }
-        if let Some(key) = annotations.keys().find(|key| !names::is_qualified_name(&key.to_lowercase())) {
-            let rule = "an annotation's name is at most 63 letters, digits, '-', '_' or '.'";
-            return refuse(&format!("metadata.annotations[{key}]"), rule);
-        }
-        Ok(())
-    }
-}
-
-/// The API server checks this too, but its refusal quotes the value and so cannot be shown.
-fn check_content(r#type: &str, data: &Data) -> Result<(), Problem> {
-    let has = |key| data.contains_key(key);
-    let is_json = |key| data.get(key).is_some_and(|json| serde_json::from_slice::<JsonMap>(json).is_ok());
-    let (is_valid, needs) = match r#type.strip_prefix("kubernetes.io/") {
-        Some("tls") => (has("tls.crt") && has("tls.key"), "the keys tls.crt and tls.key"),
-        Some("basic-auth") => (has("username") || has("password"), "the key username or password"),
-        Some("ssh-auth") => {
-            (data.get("ssh-privatekey").is_some_and(|key| !key.is_empty()), "a value in ssh-privatekey")
-        }
-        Some("dockerconfigjson") => (is_json(".dockerconfigjson"), "a JSON object in .dockerconfigjson"),
-        Some("dockercfg") => (is_json(".dockercfg"), "a JSON object in .dockercfg"),
-        _ => return Ok(()),
-    };
-    if is_valid {
-        Ok(())
-    } else {
-        Err(invalid("spec.data", format!("a Secret of type {} needs {needs}", r#type)))
-    }
-}
-
-fn source(id: &Id, reference: Reference) -> Id {
-    Id::secret(reference.namespace.unwrap_or(&id.namespace), reference.secret)
-}
-
-/// Tools match on these sentences in `status.message`, so their wording is fixed.
-fn unresolved(reference: Reference, source: &Id, why: Unresolved) -> Problem {
-    let Reference { text, key, secret, .. } = reference;
-    let Problem { reason, cause, .. } = why.problem(source, key);
-    let because = match why {
-        Unresolved::NotGranted => cause,
-        Unresolved::NoSource => "the secret does not exist".to_owned(),
-        Unresolved::NoKey => format!("the key '{key}' was not found in secret '{secret}'"),
-    };
-    reason.because(format_args!("Unable to resolve variable '{text}' because {because}."))
-}
-
-fn field(key: &str) -> String {
-    format!("spec.data[{key}]")
+fn check_key(key: &str, field: impl FnOnce() -> String) -> Result<(), Problem> {
+    let rule =
+        "a key is at most 253 letters, digits, '-', '_' or '.', is not '.' and does not start with '..'";
+    if names::is_secret_key(key) { Ok(()) } else { Err(invalid(field(), rule)) }
 }
 
 fn invalid(field: impl ToString, cause: impl ToString) -> Problem {
@@ -191,11 +134,12 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::Json;
+    use crate::{Json, source::STATE_TYPE};
 
     fn render(spec: Json, value: &[u8]) -> Result<Output, Problem> {
         let inputs = Inputs::of("ns", "a", &[("b", value)]);
-        Spec::deserialize(spec).unwrap().render(&resource().kind.id("ns", "t"), &inputs)
+        let spec = Spec::deserialize(spec).unwrap();
+        spec.render(&resource().kind.id("ns", "t"), &inputs, &mut InProcess).map_err(Fault::into_problem)
     }
 
     fn refusal(spec: Json) -> String {

@@ -1,35 +1,42 @@
 //! Renders each TemplatedSecret into its Secret.
 
+mod workers;
+
 use std::{sync::Arc, time::Duration};
 
 use marline_api::{
     output::Output,
     preview::Preview,
-    status::{READY, Reason},
-    templated_secret::{self, Spec},
+    status::{Problem, READY, Reason},
+    templated_secret::{self, Fault, Quick, Spec},
 };
 use marline_refs::Id;
 use marline_runtime::{Controller, Failure, Limits, Object, Objects, Runtime, Tasks};
 
+use self::workers::Workers;
+
 const SECRET_NAME: &str = "secretName";
 
 /// The controller of TemplatedSecrets.
-pub struct TemplatedSecrets(Arc<Objects<Spec>>);
+pub struct TemplatedSecrets {
+    objects: Arc<Objects<Spec>>,
+    workers: Workers,
+}
 
 impl TemplatedSecrets {
     /// Starts to watch them.
     pub fn watch(runtime: &Arc<Runtime>, tasks: &Tasks) -> Self {
-        Self(Objects::reconciled(runtime, templated_secret::resource(), tasks, |id, spec: &Spec, _| {
-            spec.edges(id)
-        }))
+        let edges = |id: &Id, spec: &Spec, _: &_| spec.edges(id);
+        let objects = Objects::reconciled(runtime, templated_secret::resource(), tasks, edges);
+        Self { objects, workers: Workers::default() }
     }
 
     /// What would happen to the output of each. It only reads.
     pub async fn preview(&self) -> Vec<(Id, Result<Preview, Failure>)> {
-        self.0.known().await;
+        self.objects.known().await;
         let mut previews = Vec::new();
-        for object in self.0.all() {
-            let preview = async { self.0.preview(&object, &self.render(&object).await?).await };
+        for object in self.objects.all() {
+            let preview = async { self.objects.preview(&object, &self.render(&object).await?).await };
             previews.push((object.id.clone(), preview.await));
         }
         previews
@@ -37,17 +44,32 @@ impl TemplatedSecrets {
 
     async fn render(&self, object: &Object<Spec>) -> Result<Output, Failure> {
         let spec = object.spec.as_ref().map_err(Clone::clone)?;
-        Ok(spec.render(&object.id, &self.0.inputs(object).await?)?)
+        match spec.render(&object.id, &self.objects.inputs(object).await?, &mut Quick).map_err(failure) {
+            Err(Failure::Transient(_)) => self.render_in_worker(object).await,
+            done => done,
+        }
+    }
+
+    async fn render_in_worker(&self, object: &Object<Spec>) -> Result<Output, Failure> {
+        let turn = self.workers.turn(&object.id.namespace).await;
+        // The wait may have been long: the inputs may have changed, or the object be mended or gone.
+        let inputs = self.objects.inputs(object).await?;
+        let object = self.objects.newest(object)?;
+        let rendering = turn.run(move |worker| {
+            let spec = object.spec.as_ref().map_err(Problem::clone)?;
+            spec.render(&object.id, &inputs, worker)
+        });
+        rendering.await.map_err(failure)
     }
 
     async fn write(&self, object: &Object<Spec>) -> Result<Id, Failure> {
         let output = self.render(object).await?;
-        self.0.publish(object, &output).await?;
+        self.objects.publish(object, &output).await?;
         // After a rename the new output comes first, so there is never none.
         if let Some(former) =
             object.status.get::<String>(SECRET_NAME).filter(|name| **name != *output.id.name)
         {
-            self.0.withdraw(object, &Id::secret(&object.id.namespace, &former)).await?;
+            self.objects.withdraw(object, &Id::secret(&object.id.namespace, &former)).await?;
         }
         Ok(output.id)
     }
@@ -59,7 +81,7 @@ impl Controller for TemplatedSecrets {
     const LIMITS: Limits = Limits { lane: 16, total: 32 };
 
     fn objects(&self) -> &Objects<Spec> {
-        &self.0
+        &self.objects
     }
 
     async fn reconcile(&self, object: &Object<Spec>) -> Result<Option<Duration>, Failure> {
@@ -69,13 +91,26 @@ impl Controller for TemplatedSecrets {
         let written = self.write(object).await;
         let message = match &written {
             Ok(secret) => format!("{secret} is up to date."),
-            Err(failure) => failure.problem().map(|problem| problem.cause.clone()).unwrap_or_default(),
+            Err(failure) => failure.problem().map(sentence).unwrap_or_default(),
         };
         let outcome = written.clone().map(|_| (Reason::UpToDate, message.clone()));
-        let conclusion = self.0.conclude(object, READY, outcome, |status| {
+        let conclusion = self.objects.conclude(object, READY, outcome, |status| {
             status.set("message", marline_api::status::shorten(&message));
             written.iter().for_each(|secret| status.set(SECRET_NAME, &secret.name));
         });
         conclusion.await.map(|()| None)
     }
+}
+
+fn failure(fault: Fault) -> Failure {
+    match fault.into_problem() {
+        problem if problem.reason == Reason::ReconcileError => Failure::Transient(problem),
+        problem => Failure::Blocked(problem),
+    }
+}
+
+/// Tools match on the sentences about `spec.data`, which name no field. A line and column need one.
+fn sentence(problem: &Problem) -> String {
+    let is_jinja = |field: &String| field.starts_with("spec.render") || field.starts_with("spec.sources");
+    if problem.field.as_ref().is_some_and(is_jinja) { problem.to_string() } else { problem.cause.clone() }
 }

@@ -1,12 +1,13 @@
-//! `marline worker`.
+//! `marline worker`: the process in which another `marline` renders Jinja.
 
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 
 #[derive(clap::Args)]
 pub struct Args {}
 
 pub fn run(_: Args) -> Result<ExitCode> {
-    bail!("this command is not available")
+    marline_api::templated_secret::serve_as_worker()?;
+    Ok(ExitCode::SUCCESS)
 }

@@ -1,5 +1,5 @@
 type: object
-description: A Secret built from other Secrets, and kept up to date with them.
+description: A Secret built from other Secrets and ConfigMaps, and kept up to date with them.
 properties:
   spec:
     type: object
@@ -9,6 +9,23 @@ properties:
         description: >-
           The output's keys and their templates. $(secret > key) stands for a value from this namespace,
           $(namespace > secret > key) for one from a namespace that consents.
+        additionalProperties: {type: string}
+      sources:
+        type: object
+        description: The Secrets and ConfigMaps that render can read, by the name that it calls them.
+        maxProperties: 1000
+        additionalProperties:
+          type: object
+          properties:
+            secret: {type: string, minLength: 1, description: The name of a Secret.}
+            configMap: {type: string, minLength: 1, description: The name of a ConfigMap.}
+            namespace: {type: string, description: "Its namespace, which must consent; this one if unset."}
+            optional: {type: boolean, description: Whether it may be absent.}
+          x-kubernetes-validations:
+          - {rule: has(self.secret) != has(self.configMap), message: a source names either a secret or a configMap}
+      render:
+        type: object
+        description: More of the output's keys, and their Jinja templates.
         additionalProperties: {type: string}
       template:
         type: object

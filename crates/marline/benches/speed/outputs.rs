@@ -23,9 +23,14 @@ pub async fn latency(lab: &mut Lab, samples: usize) -> Result<Vec<Row>> {
 
 pub async fn fan_out(lab: &mut Lab, count: usize) -> Result<Vec<Row>> {
     let templates = Templates::create(lab, count).await?;
+    Ok(vec![last_seen(lab, templates, &format!("{count} outputs")).await?])
+}
+
+/// The row for a change that reaches all of `templates`, which give those `outputs`.
+pub async fn last_seen(lab: &mut Lab, templates: Templates, outputs: &str) -> Result<Row> {
     let (marline, bare) = alternate(lab, templates, 1, |bare| bare.seen).await?;
-    let work = format!("Source written until the last of {count} outputs is seen");
-    Ok(vec![Row::timed(&work, &marline, ("bare writes", &bare), Target::Within(1.25))])
+    let work = format!("Source written until the last of {outputs} is seen");
+    Ok(Row::timed(&work, &marline, ("bare writes", &bare), Target::Within(1.25)))
 }
 
 /// The timings of Marline and of the bare client, `samples` of each in every round.

@@ -39,9 +39,18 @@ pub struct Bare {
 impl Templates {
     /// Applies them, and waits for their outputs.
     pub async fn create(lab: &Lab, count: usize) -> Result<Self> {
+        Self::apply(lab, count, json!({"data": {"url": url(&format!("$({SOURCE} > password)"))}})).await
+    }
+
+    /// The same in Jinja, where `password` must give the password of the source `db`.
+    pub async fn create_jinja(lab: &Lab, count: usize, password: &str) -> Result<Self> {
+        let spec = json!({"sources": {"db": {"secret": SOURCE}}, "render": {"url": url(password)}});
+        Self::apply(lab, count, spec).await
+    }
+
+    async fn apply(lab: &Lab, count: usize, spec: Json) -> Result<Self> {
         let (password, secrets) = (new_password(), lab.watch("v1", "Secret").await?);
         lab.apply(&secret(SOURCE, &password)).await?;
-        let spec = json!({"data": {"url": url(&format!("$({SOURCE} > password)"))}});
         let apply =
             async |n| lab.apply(&object(API, "TemplatedSecret", &format!("app-{n}"), spec.clone())).await;
         concurrently((0..count).map(apply)).await?;

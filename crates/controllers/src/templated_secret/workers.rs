@@ -1,0 +1,90 @@
+//! Shares the worker processes among namespaces.
+
+use std::{
+    collections::HashMap,
+    panic::resume_unwind,
+    sync::{Arc, Weak},
+};
+
+use marline_api::templated_secret::Worker;
+use parking_lot::Mutex;
+use tokio::{
+    sync::{self, OwnedMutexGuard, Semaphore, SemaphorePermit},
+    task::spawn_blocking,
+};
+
+/// A namespace gets one at a time, so whatever it renders, the other is there for the rest.
+const COUNT: usize = 2;
+
+pub struct Workers {
+    idle: Mutex<Vec<Worker>>,
+    free: Semaphore,
+    /// Each namespace queues on its own first. So `free` serves namespaces in turn, not objects.
+    lines: Mutex<HashMap<Arc<str>, Weak<sync::Mutex<()>>>>,
+}
+
+/// The right to use a worker once.
+pub struct Turn<'a> {
+    idle: &'a Mutex<Vec<Worker>>,
+    _held: (SemaphorePermit<'a>, OwnedMutexGuard<()>),
+}
+
+impl Default for Workers {
+    fn default() -> Self {
+        Self { idle: Mutex::default(), free: Semaphore::new(COUNT), lines: Mutex::default() }
+    }
+}
+
+impl Workers {
+    pub async fn turn(&self, namespace: &Arc<str>) -> Turn<'_> {
+        let first_in_line = self.line(namespace).lock_owned().await;
+        let permit = self.free.acquire().await.expect("it is never closed");
+        Turn { idle: &self.idle, _held: (permit, first_in_line) }
+    }
+
+    fn line(&self, namespace: &Arc<str>) -> Arc<sync::Mutex<()>> {
+        let mut lines = self.lines.lock();
+        lines.get(namespace).and_then(Weak::upgrade).unwrap_or_else(|| {
+            lines.retain(|_, line| line.strong_count() > 0);
+            let line = Arc::default();
+            lines.insert(namespace.clone(), Arc::downgrade(&line));
+            line
+        })
+    }
+}
+
+impl Turn<'_> {
+    /// Does `work` on a thread that may block.
+    pub async fn run<T: Send + 'static>(self, work: impl FnOnce(&mut Worker) -> T + Send + 'static) -> T {
+        let mut worker = self.idle.lock().pop().unwrap_or_default();
+        let done = spawn_blocking(move || (work(&mut worker), worker)).await;
+        let (result, worker) = done.unwrap_or_else(|error| resume_unwind(error.into_panic()));
+        self.idle.lock().push(worker);
+        result
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::pin::pin;
+
+    use futures::FutureExt;
+
+    use super::*;
+
+    #[test]
+    fn a_namespace_holds_one_worker_and_goes_to_the_back_for_its_next() {
+        let (workers, [a, b, c]) = (Workers::default(), ["a", "b", "c"].map(Arc::from));
+        let first = workers.turn(&a).now_or_never().unwrap();
+        let mut again = pin!(workers.turn(&a));
+        assert!((&mut again).now_or_never().is_none());
+        let _other = workers.turn(&b).now_or_never().unwrap();
+
+        let mut later = pin!(workers.turn(&c));
+        assert!((&mut later).now_or_never().is_none());
+        drop(first);
+        assert!((&mut again).now_or_never().is_none());
+        drop(later.now_or_never().unwrap());
+        assert!(again.now_or_never().is_some());
+    }
+}
