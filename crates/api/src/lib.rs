@@ -19,6 +19,7 @@ pub mod rule;
 pub mod source;
 pub mod status;
 pub mod templated_secret;
+pub mod workload;
 
 pub use serde_json::Value as Json;
 

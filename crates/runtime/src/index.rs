@@ -2,7 +2,10 @@
 //!
 //! It does no I/O, so any order of events can be tested without a cluster.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+};
 
 use marline_api::{meta::Meta, source::Source};
 use marline_refs::{Access, Edge, Grant, Grants, Graph, Id, Kind, Origin};
@@ -32,6 +35,8 @@ struct Slot {
     version: u64,
     /// The last version that consumers were woken for.
     announced: u64,
+    /// For an id with no name: the sources that are known to be there, and whether they have been listed.
+    members: (BTreeSet<Id>, bool),
     /// Held during a fetch, so that a thousand consumers cause one.
     fetching: Arc<tokio::sync::Mutex<()>>,
 }
@@ -129,6 +134,30 @@ impl Index {
                 source.as_ref().map_or(ticket.version, |source| source.meta.resource_version),
                 source,
             );
+        }
+    }
+
+    /// Notes whether the source `id` exists, if anything searches its namespace.
+    pub fn note_member(&mut self, id: &Id, exists: bool) {
+        let all = Id { name: Default::default(), ..id.clone() };
+        let Some(Slot { members: (members, _), .. }) = self.slots.get_mut(&all) else { return };
+        let is_news = if exists { members.insert(id.clone()) } else { members.remove(id) };
+        if is_news {
+            self.wake(&self.graph.affected_by(&all), Priority::Urgent);
+        }
+    }
+
+    /// The sources that `all` stands for, unless they have to be listed.
+    pub fn members(&self, all: &Id) -> Option<Vec<Id>> {
+        let (members, is_listed) = &self.slots.get(all)?.members;
+        is_listed.then(|| members.iter().cloned().collect())
+    }
+
+    /// Takes in a list of them.
+    pub fn listed(&mut self, all: &Id, ticket: Ticket, listed: Vec<Id>) {
+        if let Some(slot) = self.slots.get_mut(all).filter(|_| ticket.epoch == self.epoch) {
+            slot.members.0.extend(listed);
+            slot.members.1 = true;
         }
     }
 

@@ -48,6 +48,7 @@ impl Runtime {
         loop {
             let awaited = self.index.lock().awaited(reader, changed);
             match awaited {
+                Ok(None) if self.index.lock().is_overtaken(reader, changed) => return Err(Failure::Yielded),
                 Ok(None) => return Ok(()),
                 Ok(Some(awaited)) => return Err(self.index.lock().hold_back(reader, changed, awaited)),
                 Err(Unfetched(source)) => drop(self.source(&source).await?),
@@ -59,6 +60,13 @@ impl Runtime {
 impl Index {
     fn awaited(&mut self, reader: &Id, changed: &[Input]) -> Result<Option<Awaited>, Unfetched> {
         Ok(self.awaited_confirmer(reader, changed)?.or_else(|| self.awaited_writer(reader, changed)))
+    }
+
+    /// Whether order matters to `reader`, and the values that it holds may be older than those just judged.
+    fn is_overtaken(&self, reader: &Id, changed: &[Input]) -> bool {
+        self.queues.get(&reader.kind).is_some_and(|queue| queue.is_woken(reader))
+            && (changed.iter().any(|input| self.order.confirmers.concern(&input.source))
+                || !self.writers_above(reader).is_empty())
     }
 
     fn hold_back(&mut self, reader: &Id, changed: &[Input], (by, input): Awaited) -> Failure {

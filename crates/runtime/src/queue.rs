@@ -108,6 +108,11 @@ impl Queue {
             .is_some_and(|entry| entry.running || entry.wanted.is_some() || entry.failures > 0)
     }
 
+    /// Whether `id` has been woken since its present turn began.
+    pub fn is_woken(&self, id: &Id) -> bool {
+        self.entries.get(id).is_some_and(|entry| entry.wanted.is_some())
+    }
+
     /// Starts the next object that may run. Its lane stays occupied until [`Self::vacate`].
     pub fn pop(&mut self, limits: Limits, now: Instant) -> Option<(Id, Lane)> {
         while self.next_due().is_some_and(|due| due <= now) {

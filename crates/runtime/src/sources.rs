@@ -1,12 +1,12 @@
 //! Keeps the referenced Secrets and ConfigMaps current, and writes Secrets.
 //!
-//! Nothing is listed: a source is fetched when it is first needed, and the watch brings its changes with
+//! No values are listed: a source is fetched when it is first needed, and the watch brings its changes with
 //! their values, so a rotation costs no read. An event about anything else is dropped undecoded.
 
 use std::sync::Arc;
 
 use http::Method;
-use marline_api::{Json, names, resource::Resource, source::Source, status::Reason};
+use marline_api::{Json, meta::Partial, names, resource::Resource, source::Source, status::Reason};
 use marline_refs::{Id, Kind};
 use tokio::sync::oneshot;
 
@@ -43,6 +43,24 @@ impl Runtime {
             self.fetch(id).await?;
         }
         held().ok_or(Failure::Stale)
+    }
+
+    /// The sources that `all`, an id with no name at the end of an edge, stands for.
+    pub async fn sources_in(self: &Arc<Self>, all: &Id) -> Result<Vec<Id>, Failure> {
+        self.watch_sources(&all.kind).await;
+        let lock = self.index.lock().fetch_lock(all).ok_or(Failure::Stale)?;
+        let _listing = lock.lock().await;
+        let (ticket, mut listed) = (self.index.lock().ticket(all), Vec::new());
+        if self.index.lock().members(all).is_none() {
+            let note = |json: &[u8]| {
+                let source = serde_json::from_slice::<Partial>(json);
+                listed.extend(source.map(|source| all.kind.id(&all.namespace, &source.metadata.name)));
+                true
+            };
+            self.client.list(&resource(&all.kind).collection(&all.namespace), View::Metadata, note).await?;
+            self.index.lock().listed(all, ticket, listed);
+        }
+        self.index.lock().members(all).ok_or(Failure::Stale)
     }
 
     /// Creates, replaces or patches the Secret `id` for `writer`.
@@ -102,6 +120,9 @@ impl Runtime {
         let mut started = Some(started);
         let handle = |event: Event| {
             let mut index = self.index.lock();
+            if let Event::Changed(item) | Event::Deleted(item) = &event {
+                index.note_member(&item.id, matches!(event, Event::Changed(_)));
+            }
             match event {
                 Event::Changed(Item { id, version, json }) if index.is_news(&id, version) => {
                     match Source::parse(json) {

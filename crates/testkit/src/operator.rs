@@ -1,5 +1,6 @@
 //! The `marline run` under test.
 
+use std::ffi::OsStr;
 use std::ops::Deref;
 use std::path::Path;
 use std::process::Command;
@@ -32,13 +33,22 @@ impl Operator {
         log_level: &str,
         plugin_dir: &Path,
     ) -> Result<Self> {
+        Self::run(binary, kubeconfig, log_level, &["--plugin-dir".as_ref(), plugin_dir.as_os_str()]).await
+    }
+
+    /// Runs `marline run` with those `arguments`, on a free port.
+    pub async fn run(
+        binary: &Path,
+        kubeconfig: &Path,
+        log_level: &str,
+        arguments: &[&OsStr],
+    ) -> Result<Self> {
         let folder = Scratch::new()?;
         let http_port = Port::reserve()?;
         let mut command = Command::new(binary);
         command
             .arg("run")
-            .arg("--plugin-dir")
-            .arg(plugin_dir)
+            .args(arguments)
             .args(["--http-address", &http_port.address().to_string()])
             .env("KUBECONFIG", kubeconfig)
             .env("RUST_LOG", log_level)

@@ -65,6 +65,14 @@ impl Lab {
         *self.operator.lock().unwrap() = Some(Arc::new(operator));
     }
 
+    /// Starts the operator with one more flag.
+    pub async fn start_flagged(&self, flag: &str) {
+        let (kubeconfig, plugin_dir) = (self.cluster.operator_kubeconfig(None), programs::plugin_dir());
+        let arguments = ["--plugin-dir".as_ref(), plugin_dir.as_os_str(), flag.as_ref()];
+        let operator = Operator::run(Path::new(MARLINE), &kubeconfig, "trace", &arguments).await.unwrap();
+        *self.operator.lock().unwrap() = Some(Arc::new(operator));
+    }
+
     pub fn operator(&self) -> Arc<Operator> {
         self.operator.lock().unwrap().clone().unwrap()
     }

@@ -30,12 +30,19 @@ impl Confirmers {
         own.any(|own| own.overlaps(input))
     }
 
+    /// Whether any of them gets a value from `source`.
+    pub fn concern(&self, source: &Id) -> bool {
+        self.by_source.contains_key(source)
+            || self.relays.iter().any(|relays| relays.by_source.contains_key(source))
+    }
+
     pub fn note_edge(&mut self, consumer: &Id, access: Access, target: &Id) {
-        self.relays.take_if(|relays| match access {
-            Access::Reads => relays.writers.contains(consumer),
-            Access::Writes => self.by_source.contains_key(target) || relays.by_source.contains_key(target),
+        let is_of_relay = match access {
+            Access::Reads => self.relays.iter().any(|relays| relays.writers.contains(consumer)),
+            Access::Writes => self.concern(target),
             _ => false,
-        });
+        };
+        self.relays.take_if(|_| is_of_relay);
     }
 }
 
