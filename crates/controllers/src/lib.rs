@@ -1,8 +1,10 @@
 //! One controller for each of Marline's own kinds.
 
 pub mod drivers;
+mod kong;
 pub mod kong_sync;
 pub mod provider;
+pub mod rule;
 pub mod templated_secret;
 mod workload;
 
@@ -16,7 +18,7 @@ use marline_runtime::{
 use tokio::{sync::oneshot, time::sleep};
 use tracing::warn;
 
-use crate::{provider::Providers, templated_secret::TemplatedSecrets};
+use crate::{provider::Providers, rule::Rules, templated_secret::TemplatedSecrets};
 
 /// How the operator was told to run.
 pub struct Options {
@@ -26,18 +28,37 @@ pub struct Options {
     pub reloader_annotations: bool,
 }
 
+/// The controllers that run tasks of their own.
+pub struct Running {
+    providers: Arc<Providers>,
+    rules: Arc<Rules>,
+}
+
+impl Running {
+    /// Lets their work finish. Call it after the tasks that they were started on have stopped.
+    pub async fn close(&self) {
+        tokio::join!(self.providers.close(), self.rules.close());
+    }
+}
+
 /// Installs Marline's own kinds and runs their controllers on `tasks`. Returns once each has caught up
-/// or waits for a person, with the Providers, which have to be closed after `tasks` have stopped.
-pub async fn start(runtime: &Arc<Runtime>, options: &Options, tasks: &Tasks) -> Arc<Providers> {
+/// or waits for a person.
+pub async fn start(runtime: &Arc<Runtime>, options: &Options, tasks: &Tasks) -> Running {
     marline_managed::stand_in(runtime).await;
-    let [templates_crd, providers_crd] = marline_schema::builtin_crds();
+    let [templates_crd, providers_crd, rules_crd] = marline_schema::builtin_crds();
     let providers = Arc::new(Providers::watch(runtime, &options.plugin_dir, tasks));
     let templates = Arc::new(TemplatedSecrets::watch(runtime, tasks));
-    tokio::join!(serve(templates, templates_crd, tasks), serve(providers.clone(), providers_crd, tasks));
+    let rules = Arc::new(Rules::watch(runtime, tasks));
+    tokio::join!(
+        serve(templates, templates_crd, tasks),
+        serve(providers.clone(), providers_crd, tasks),
+        serve(rules.clone(), rules_crd, tasks),
+    );
+    rules.supervise(tasks);
     // After the templates, so that a workload knows which of its inputs are about to change.
     workload::start(runtime, options.reloader_annotations, tasks).await;
     kong_sync::start(runtime, tasks);
-    providers
+    Running { providers, rules }
 }
 
 /// Keeps `crd` installed, and runs `controller` from the moment that the CRD is Marline's.

@@ -6,14 +6,16 @@ mod form;
 mod managed;
 mod openapi;
 
-use marline_api::{Json, catalog::Catalog, provider, resource::Resource, status::READY, templated_secret};
+use marline_api::{
+    Json, catalog::Catalog, provider, resource::Resource, rule, status::READY, templated_secret,
+};
 use serde_json::json;
 
 use crate::crd::Definition;
 pub use crate::form::fields;
 
 /// The definitions of the kinds that Marline always serves.
-pub fn builtin_crds() -> [Json; 2] {
+pub fn builtin_crds() -> [Json; 3] {
     let define = |resource: Resource, schema: &str, mut columns: Vec<Json>| {
         columns.extend([
             crd::condition_column("Ready", READY, "status"),
@@ -28,9 +30,17 @@ pub fn builtin_crds() -> [Json; 2] {
         json!({"name": "Source", "type": "string", "jsonPath": ".spec.source"}),
         json!({"name": "Version", "type": "string", "jsonPath": ".spec.version"}),
     ];
+    let counts = [
+        json!({"name": "Kind", "type": "string", "jsonPath": ".spec.target.kind"}),
+        json!({"name": "Nudge", "type": "boolean", "jsonPath": ".spec.nudge"}),
+        json!({"name": "Protect", "type": "boolean", "jsonPath": ".spec.protect"}),
+        json!({"name": "Objects", "type": "integer", "jsonPath": ".status.objects"}),
+        json!({"name": "Broken", "type": "integer", "jsonPath": ".status.brokenReferences"}),
+    ];
     [
         define(templated_secret::resource(), include_str!("../builtin/templatedsecrets.yaml"), Vec::new()),
         define(provider::resource(), include_str!("../builtin/providers.yaml"), source.into()),
+        define(rule::resource(), include_str!("../builtin/referencerules.yaml"), counts.into()),
     ]
 }
 

@@ -1,0 +1,118 @@
+//! Keeps the marks on each object as the ledger has its users.
+
+use std::{
+    collections::{BTreeSet, HashMap, HashSet},
+    mem::take,
+    time::Duration,
+};
+
+use futures::{StreamExt, stream};
+use marline_api::{meta::Meta, resource::Resource, rule::Marks, status::Reason};
+use marline_refs::{ALLOW_NAMESPACES, Id, Kind};
+use marline_runtime::{ApiError, backoff};
+use parking_lot::Mutex;
+use tokio::{sync::Notify, time::sleep};
+use tracing::warn;
+
+use super::{
+    marked::{each_marked, set_marks},
+    shared::Shared,
+};
+
+const CONCURRENCY: usize = 16;
+
+#[derive(Default)]
+pub struct Guard {
+    /// The objects whose marks may be wrong.
+    doubtful: Mutex<HashSet<Id>>,
+    /// Where the kinds live that a sweep has found marks on. They may no longer be watched.
+    swept: Mutex<HashMap<Kind, Resource>>,
+    changes: Notify,
+    flushing: tokio::sync::Mutex<()>,
+}
+
+impl Guard {
+    /// Has the marks of `targets` checked soon.
+    pub fn check(&self, targets: impl IntoIterator<Item = Id>) {
+        for target in targets {
+            self.doubtful.lock().insert(target);
+            self.changes.notify_one();
+        }
+    }
+
+    /// Never returns.
+    pub async fn run(&self, shared: &Shared) {
+        let mut retries = 0;
+        loop {
+            let has_failures = !shared.ledger.lock().unmarked.is_empty();
+            let retry = backoff::delay(retries, Duration::from_millis(100), Duration::from_secs(20));
+            tokio::select! {
+                () = self.changes.notified() => retries *= u32::from(has_failures),
+                () = sleep(retry), if has_failures => {
+                    let failed: Vec<_> = shared.ledger.lock().unmarked.keys().cloned().collect();
+                    self.check(failed);
+                    retries += 1;
+                }
+            }
+            self.flush(shared).await;
+        }
+    }
+
+    /// Returns once each object that was to be checked has its marks, or the ledger says why not.
+    pub async fn flush(&self, shared: &Shared) {
+        let _flushing = self.flushing.lock().await;
+        let targets = take(&mut *self.doubtful.lock());
+        stream::iter(targets).for_each_concurrent(CONCURRENCY, |target| self.mark(shared, target)).await;
+    }
+
+    /// Mends the marks that no watch tells of: those whose users went while Marline was down, and copies.
+    pub async fn sweep(&self, shared: &Shared) -> Result<(), ApiError> {
+        let check = |resource: &Resource, target: Id, meta: &Meta| {
+            if wanted(shared, &target, meta).patch(meta).is_some() {
+                self.swept.lock().insert(resource.kind.clone(), resource.clone());
+                self.check([target]);
+            }
+        };
+        each_marked(&shared.runtime.client, check).await?;
+        self.flush(shared).await;
+        Ok(())
+    }
+
+    async fn mark(&self, shared: &Shared, target: Id) {
+        let watched = || Some(shared.watch(&target.kind)?.plan.resource.clone());
+        let swept = || self.swept.lock().get(&target.kind).cloned();
+        let resource = target.is_secret().then(Resource::secrets).or_else(watched).or_else(swept);
+        // When a kind is no longer watched, a sweep follows.
+        let marked = match resource.map(|resource| resource.path(&target)) {
+            Some(path) => {
+                set_marks(&shared.runtime.client, &path, |meta| wanted(shared, &target, meta)).await
+            }
+            None => Ok(()),
+        };
+        let problem = marked
+            .err()
+            .map(|error| Reason::ReconcileError.because(error).within(format_args!("cannot mark {target}")));
+        let mut ledger = shared.ledger.lock();
+        let before = match &problem {
+            Some(problem) => ledger.unmarked.insert(target.clone(), problem.clone()),
+            None => ledger.unmarked.remove(&target),
+        };
+        if before != problem {
+            let kinds: BTreeSet<_> = ledger.users(&target).map(|(user, _)| user.kind.clone()).collect();
+            drop(ledger);
+            problem.inspect(|problem| warn!("{problem}"));
+            kinds.iter().for_each(|kind| shared.wake_rules(kind));
+        }
+    }
+}
+
+/// The marks that `target`, which has that metadata, should carry.
+fn wanted(shared: &Shared, target: &Id, meta: &Meta) -> Marks {
+    let unknown = shared.unknown(|spec| spec.protect);
+    // The consent that a claim was made under may have been that of an earlier object of this name.
+    let has_consent = |user: &Id| shared.runtime.permits(user, target, meta.annotation(ALLOW_NAMESPACES));
+    let ledger = shared.ledger.lock();
+    Marks::wanted(meta, ledger.users(target).filter(|(user, _)| has_consent(user)), |kind| {
+        unknown.includes(kind)
+    })
+}
