@@ -10,7 +10,7 @@ mod workload;
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
-use marline_api::Json;
+use marline_api::{Json, status::Reason};
 use marline_runtime::{
     Controller, Failure, Runtime, Tasks, backoff,
     crds::{self, Installer},
@@ -81,13 +81,19 @@ async fn serve<C: Controller>(controller: Arc<C>, crd: Json, tasks: &Tasks) {
                 failures += 1;
                 continue;
             }
-            if let Some(controller) = idle.take_if(|_| outcome.is_ok()) {
+            // Stored objects may hold a new schema back, and are served under the old one meanwhile.
+            let is_held = reported.as_ref().is_some_and(|problem| problem.reason == Reason::BreakingChange);
+            let was_served = runtime.crd(&id).is_some_and(|crd| crd.annotation(crds::SERVED_BY).is_some());
+            if let Some(controller) = idle.take_if(|_| outcome.is_ok() || (is_held && was_served)) {
                 controller.objects().served().await;
                 spawner.run(controller);
             }
             drop(settled.take());
             failures = 0;
-            changes.changed().await.ok();
+            tokio::select! {
+                _ = changes.changed() => {}
+                () = sleep(Duration::from_secs(10)), if is_held => {}
+            }
         }
     });
     has_settled.await.ok();

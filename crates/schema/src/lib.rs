@@ -9,39 +9,71 @@ mod openapi;
 use marline_api::{
     Json, catalog::Catalog, provider, resource::Resource, rule, status::READY, templated_secret,
 };
+use marline_refs::Kind;
 use serde_json::json;
 
 use crate::crd::Definition;
 pub use crate::form::fields;
 
-/// The definitions of the kinds that Marline always serves.
-pub fn builtin_crds() -> [Json; 3] {
-    let define = |resource: Resource, schema: &str, mut columns: Vec<Json>| {
-        columns.extend([
+/// A kind that Marline always serves.
+struct Builtin {
+    resource: fn() -> Resource,
+    schema: &'static str,
+    /// The name, type and path of each printer column besides those of `Ready`.
+    columns: &'static [[&'static str; 3]],
+}
+
+const BUILTINS: [Builtin; 3] = [
+    Builtin {
+        resource: templated_secret::resource,
+        schema: include_str!("../builtin/templatedsecrets.yaml"),
+        columns: &[],
+    },
+    Builtin {
+        resource: provider::resource,
+        schema: include_str!("../builtin/providers.yaml"),
+        columns: &[["Source", "string", ".spec.source"], ["Version", "string", ".spec.version"]],
+    },
+    Builtin {
+        resource: rule::resource,
+        schema: include_str!("../builtin/referencerules.yaml"),
+        columns: &[
+            ["Kind", "string", ".spec.target.kind"],
+            ["Nudge", "boolean", ".spec.nudge"],
+            ["Protect", "boolean", ".spec.protect"],
+            ["Objects", "integer", ".status.objects"],
+            ["Broken", "integer", ".status.brokenReferences"],
+        ],
+    },
+];
+
+impl Builtin {
+    fn crd(&self) -> Json {
+        let resource = (self.resource)();
+        let own = self
+            .columns
+            .iter()
+            .map(|[name, r#type, path]| json!({"name": name, "type": r#type, "jsonPath": path}));
+        let ready = [
             crd::condition_column("Ready", READY, "status"),
             crd::condition_column("Reason", READY, "reason"),
-        ]);
-        let schema = serde_saphyr::from_str(schema).expect("the built-in schemas are valid YAML");
+        ];
+        let columns = own.chain(ready).collect();
+        let schema = serde_saphyr::from_str(self.schema).expect("the built-in schemas are valid YAML");
         let versions = [resource.version.clone()];
         Definition { resource: &resource, versions: &versions, categories: &["marline"], columns, schema }
             .build()
-    };
-    let source = [
-        json!({"name": "Source", "type": "string", "jsonPath": ".spec.source"}),
-        json!({"name": "Version", "type": "string", "jsonPath": ".spec.version"}),
-    ];
-    let counts = [
-        json!({"name": "Kind", "type": "string", "jsonPath": ".spec.target.kind"}),
-        json!({"name": "Nudge", "type": "boolean", "jsonPath": ".spec.nudge"}),
-        json!({"name": "Protect", "type": "boolean", "jsonPath": ".spec.protect"}),
-        json!({"name": "Objects", "type": "integer", "jsonPath": ".status.objects"}),
-        json!({"name": "Broken", "type": "integer", "jsonPath": ".status.brokenReferences"}),
-    ];
-    [
-        define(templated_secret::resource(), include_str!("../builtin/templatedsecrets.yaml"), Vec::new()),
-        define(provider::resource(), include_str!("../builtin/providers.yaml"), source.into()),
-        define(rule::resource(), include_str!("../builtin/referencerules.yaml"), counts.into()),
-    ]
+    }
+}
+
+/// The definitions of the kinds that Marline always serves.
+pub fn builtin_crds() -> [Json; 3] {
+    BUILTINS.each_ref().map(Builtin::crd)
+}
+
+/// The definition of `kind`, if it is one of those. It spares the work of making the others.
+pub fn builtin_crd(kind: &Kind) -> Option<Json> {
+    BUILTINS.iter().find(|builtin| (builtin.resource)().kind == *kind).map(Builtin::crd)
 }
 
 /// The definition of `resource`, which is one of [`Catalog::resources`].

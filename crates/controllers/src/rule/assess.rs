@@ -32,7 +32,7 @@ pub struct Assessment {
     pub unmarked: Vec<Id>,
     /// The objects that a watch says are missing.
     pub missing: Vec<Id>,
-    /// Whether it refers to a kind that Marline may not watch.
+    /// Whether it refers to a kind that Marline cannot watch.
     pub is_partial: bool,
 }
 
@@ -46,7 +46,7 @@ pub struct Assessor<'a> {
     pub found: Assessment,
 }
 
-/// The rules of `plan` that cover the object `id`, unless Marline may not watch namespaces to find out.
+/// The rules of `plan` that cover the object `id`, and whether more might, if Marline could watch namespaces.
 pub fn covering<'a>(shared: &Shared, plan: &'a Plan, id: &Id) -> Result<(Vec<&'a Rule>, bool), Failure> {
     let is_narrowed = plan.rules.iter().any(|rule| plan.is_narrowed(rule));
     let namespace =
@@ -55,7 +55,7 @@ pub fn covering<'a>(shared: &Shared, plan: &'a Plan, id: &Id) -> Result<(Vec<&'a
         !plan.is_narrowed(rule)
             || matches!(&namespace, Lookup::Found(found) if rule.spec.covers(Some(&found.meta.labels)))
     };
-    Ok((plan.rules.iter().filter(covers).collect(), matches!(namespace, Lookup::Refused)))
+    Ok((plan.rules.iter().filter(covers).collect(), matches!(namespace, Lookup::Unknown)))
 }
 
 pub fn names(rules: &[&Rule]) -> Names {
@@ -164,7 +164,7 @@ impl Assessor<'_> {
         let found = match self.shared.look_up(target)? {
             Lookup::Found(found) => Some(found),
             Lookup::Missing => None,
-            Lookup::Refused => {
+            Lookup::Unknown => {
                 self.found.is_partial = true;
                 return Ok(Ok(()));
             }

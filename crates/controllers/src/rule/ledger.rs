@@ -62,8 +62,8 @@ pub struct Ledger {
     findings: BTreeMap<Arc<Id>, Finding>,
     users: HashMap<Id, BTreeSet<Arc<Id>>>,
     broken: HashMap<Kind, usize>,
-    /// The objects that could not be nudged.
-    pub unnudged: BTreeMap<Id, Problem>,
+    /// The objects that could not be assessed or nudged.
+    pub stuck: BTreeMap<Id, Problem>,
     /// The objects whose marks could not be written.
     pub unmarked: BTreeMap<Id, Problem>,
 }
@@ -98,10 +98,7 @@ impl Ledger {
         let stray =
             old.as_ref().map(|old| old.memo).filter(|memo| new.as_ref().is_none_or(|new| new.memo != *memo));
         let change = Change { released, stray, is_counted: was != is || stray.is_some() };
-        match new {
-            Some(new) => drop(self.findings.insert(id, new)),
-            None => drop(self.unnudged.remove(&id)),
-        }
+        self.findings.extend(new.map(|new| (id, new)));
         change
     }
 
@@ -140,12 +137,17 @@ impl Ledger {
         tally
     }
 
-    /// A write that has failed, of those that a rule with that `spec` asks for.
+    /// Whether there is an object of `kind` that it has no finding about.
+    pub fn lacks(&self, kind: &Kind) -> bool {
+        self.stuck.keys().any(|id| id.kind == *kind && !self.findings.contains_key(id))
+    }
+
+    /// A failure that concerns a rule with that `spec`.
     pub fn trouble(&self, spec: &Spec) -> Option<Problem> {
         let is_used = |target| self.users(target).any(|(user, _)| user.kind == spec.target);
-        let unnudged = self.unnudged.iter().filter(|(id, _)| spec.nudge && id.kind == spec.target);
+        let stuck = self.stuck.iter().filter(|(id, _)| id.kind == spec.target);
         let unmarked = self.unmarked.iter().filter(|(target, _)| spec.protect && is_used(target));
-        unnudged.chain(unmarked).map(|(_, problem)| problem.clone()).next()
+        stuck.chain(unmarked).map(|(_, problem)| problem.clone()).next()
     }
 }
 

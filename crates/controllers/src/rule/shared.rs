@@ -23,7 +23,6 @@ use super::{
     ledger::{Change, Finding, Ledger},
     memos::{Memo, Memos},
     plan::{Plan, Rule, namespaces},
-    rights,
     watch::{Lookup, Watch},
 };
 
@@ -92,15 +91,23 @@ impl Shared {
 
     /// Takes the objects of `kind` out of the ledger, but for those that `exist`.
     pub fn keep_only(&self, kind: &Kind, exist: impl Fn(&Id) -> bool) {
-        let entered: Vec<Id> = self.ledger.lock().of(kind).map(|(id, _)| id.clone()).collect();
-        entered.iter().filter(|id| !exist(id)).for_each(|id| self.record(id, None));
+        let ledger = self.ledger.lock();
+        let stuck = ledger.stuck.keys().filter(|id| id.kind == *kind);
+        let entered: Vec<Id> = ledger.of(kind).map(|(id, _)| id).chain(stuck).cloned().collect();
+        drop(ledger);
+        entered.iter().filter(|id| !exist(id)).for_each(|id| self.forget(id));
     }
 
-    /// Records why `id` cannot be nudged, or with `None` that nothing is in the way.
-    pub fn set_unnudged(&self, id: &Id, problem: Option<Problem>) {
+    pub fn forget(&self, id: &Id) {
+        self.set_stuck(id, None);
+        self.record(id, None);
+    }
+
+    /// Records why `id` cannot be worked on, or with `None` that nothing is in the way.
+    pub fn set_stuck(&self, id: &Id, problem: Option<Problem>) {
         let before = match &problem {
-            Some(problem) => self.ledger.lock().unnudged.insert(id.clone(), problem.clone()),
-            None => self.ledger.lock().unnudged.remove(id),
+            Some(problem) => self.ledger.lock().stuck.insert(id.clone(), problem.clone()),
+            None => self.ledger.lock().stuck.remove(id),
         };
         if before != problem {
             problem.inspect(|problem| warn!("{problem}"));
@@ -112,7 +119,11 @@ impl Shared {
     pub async fn forget_strays(&self) -> Result<(), Failure> {
         self.memos.load().await?;
         let is_complete = matches!(self.unknown(|_| true), Unknown::Kinds(kinds) if kinds.is_empty())
-            && self.watches.lock().values().all(|watch| watch.has_caught_up() || watch.is_refused());
+            && self
+                .watches
+                .lock()
+                .values()
+                .all(|watch| watch.has_caught_up() || watch.check_readable().is_err());
         if is_complete {
             // An object is in the ledger before it gets a memo.
             let (memos, entered) = (self.memos.keys(), self.ledger.lock().memos().collect::<HashSet<_>>());
@@ -139,14 +150,12 @@ impl Shared {
             .for_each(|rule| self.runtime.wake(&rule.id));
     }
 
-    /// Fails if Marline may not watch one of the kinds that `rule` needs.
+    /// Fails if Marline cannot watch one of the kinds that `rule` needs.
     pub fn check_readable(&self, plan: &Plan, rule: &Rule) -> Result<(), Problem> {
         let namespaces = plan.is_narrowed(rule).then(namespaces);
         let related = rule.related.iter().map(|(_, resource)| resource);
-        let mut needed = [&plan.resource].into_iter().chain(related).chain(&namespaces);
-        let refused =
-            needed.find(|resource| self.watch(&resource.kind).is_some_and(|watch| watch.is_refused()));
-        refused.map_or(Ok(()), |resource| Err(rights::lacking("list and watch", resource)))
+        let needed = [&plan.resource].into_iter().chain(related).chain(&namespaces);
+        needed.filter_map(|resource| self.watch(&resource.kind)).try_for_each(|watch| watch.check_readable())
     }
 
     /// What is unknown to the rules that `matter`.
@@ -156,7 +165,8 @@ impl Shared {
         for watch in &watches {
             for rule in watch.plan.rules.iter().filter(|rule| matter(&rule.spec)) {
                 planned.insert(&rule.id);
-                if rule.problem.is_some() || self.check_readable(&watch.plan, rule).is_err() {
+                let is_lacking = self.ledger.lock().lacks(&rule.spec.target);
+                if is_lacking || rule.problem.is_some() || self.check_readable(&watch.plan, rule).is_err() {
                     kinds.insert(rule.spec.target.name.clone());
                 } else if !watch.has_caught_up() {
                     return Unknown::All;
