@@ -74,6 +74,11 @@ impl Resource {
         Self::new("v1", "ConfigMap", Scope::Namespaced)
     }
 
+    /// Whichever of those two `kind` is.
+    pub fn of_sources(kind: &Kind) -> Self {
+        if kind == Kind::secret() { Self::secrets() } else { Self::config_maps() }
+    }
+
     /// CustomResourceDefinitions.
     pub fn crds() -> Self {
         Self::new("apiextensions.k8s.io/v1", "CustomResourceDefinition", Scope::Cluster)

@@ -33,6 +33,12 @@ pub fn resources() -> [Resource; 3] {
     ["Deployment", "StatefulSet", "DaemonSet"].map(|kind| Resource::new("apps/v1", kind, Scope::Namespaced))
 }
 
+/// Whether a workload with that metadata and pod template asks for restarts, of Marline or of Reloader.
+pub fn is_annotated(meta: &Meta, template: &Json) -> bool {
+    let on_template = template["metadata"]["annotations"].as_object().into_iter().flat_map(|all| all.keys());
+    meta.flag(RELOAD) || meta.annotations.keys().chain(on_template).any(|key| key.contains(reloader::DOMAIN))
+}
+
 /// What is kept of a workload that has opted in.
 #[derive(PartialEq)]
 pub struct Workload {

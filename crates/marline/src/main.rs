@@ -4,17 +4,21 @@ mod adopt;
 mod check;
 mod crd;
 mod crds;
+mod dependants;
+mod graph;
 mod logging;
 mod options;
 mod rbac;
 mod render;
+mod rotate;
 mod run;
 mod uninstall;
+mod wait;
 mod worker;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 /// Change a Secret, and everything that depends on it follows.
 #[derive(Parser)]
@@ -22,6 +26,12 @@ use clap::Parser;
 enum Command {
     /// Run the operator
     Run(run::Args),
+    /// Show what depends on a Secret, and the state of each part
+    Graph(graph::Args),
+    /// Wait until all that depends on a Secret has caught up with it
+    Wait(wait::Args),
+    /// Give a key of a Secret a fresh random value, and wait for all to follow
+    Rotate(rotate::Args),
     /// Print CustomResourceDefinitions: Marline's own, or a provider's
     Crds(crds::Args),
     /// Take a kind over from the controller that has it now
@@ -36,6 +46,8 @@ enum Command {
     Rbac(rbac::Args),
     /// Remove Marline's finalizers, marks and admission policies
     Uninstall(uninstall::Args),
+    /// Print a script that completes these commands in a shell
+    Completions { shell: clap_complete::Shell },
     /// Render templates for another marline process
     #[command(hide = true)]
     Worker(worker::Args),
@@ -47,6 +59,14 @@ async fn main() -> ExitCode {
     logging::start();
     let outcome = match Command::parse() {
         Command::Run(args) => run::run(args).await,
+        Command::Graph(args) => graph::run(args).await,
+        Command::Wait(args) => wait::run(args).await,
+        Command::Rotate(args) => rotate::run(args).await,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Command::command(), "marline", &mut script);
+            options::print(&String::from_utf8_lossy(&script)).map(|()| ExitCode::SUCCESS)
+        }
         Command::Crds(args) => crds::run(args).await,
         Command::Adopt(args) => adopt::run(args).await,
         Command::Check(args) => check::run(args).await,

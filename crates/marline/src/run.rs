@@ -68,14 +68,14 @@ pub async fn run(Args { cluster, plugins, http_address, reloader_annotations }: 
             let runtime = Runtime::start(client, &cluster.system_namespace, &tasks).await;
             marline_controllers::start(&runtime, &options, &tasks).await
         };
-        let providers = tokio::select! { providers = start => providers, () = stop_signal() => return };
+        let running = tokio::select! { running = start => running, () = stop_signal() => return };
         is_ready.store(true, Relaxed);
         info!("ready");
         stop_signal().await;
         info!("stopping");
         let drain = async {
             tasks.stop().await;
-            providers.close().await;
+            running.close().await;
         };
         tokio::select! {
             drained = timeout(DRAIN, drain) => drained.unwrap_or_else(|_| warn!("left some changes unfinished")),

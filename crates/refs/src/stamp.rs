@@ -53,6 +53,11 @@ impl Stamp {
         self.inputs.keys()
     }
 
+    /// Whether it has a digest of `input`.
+    pub fn has(&self, input: &Input) -> bool {
+        self.inputs.contains_key(input)
+    }
+
     /// Whether it has `input` as that is in a source with this UID and these values, or in none.
     pub fn is_current(&self, input: &Input, source: Option<(&str, &Values)>) -> bool {
         self.inputs.get(input).is_some_and(|recorded| *recorded == digest(input, source))

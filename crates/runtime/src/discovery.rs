@@ -1,5 +1,7 @@
 //! Asks the API server where a kind lives.
 
+use std::collections::HashSet;
+
 use marline_api::{
     Json,
     resource::{Resource, Scope},
@@ -14,6 +16,25 @@ impl Client {
         let found =
             self.discover_group(&kind.group).await?.into_iter().find(|found| found.kind.name == kind.name);
         Ok(found.map(|found| found.facet(kind.facet)))
+    }
+
+    /// The preferred version of each kind that `kubectl get CATEGORY` lists.
+    pub async fn discover_category(&self, category: &str) -> Result<Vec<Resource>, ApiError> {
+        let groups: Json = self.get("/apis", View::Discovery).await?.unwrap_or_default();
+        let (mut resources, mut seen) = (Vec::new(), HashSet::new());
+        for (group, version) in
+            items(&groups["items"]).flat_map(|group| items(&group["versions"]).map(move |it| (group, it)))
+        {
+            let api_version = format!("{}/{}", text(&group["metadata"]["name"]), text(&version["version"]));
+            for entry in items(&version["resources"])
+                .filter(|entry| items(&entry["categories"]).any(|it| it == category))
+            {
+                let names = [&entry["responseKind"]["kind"], &entry["resource"], &entry["singularResource"]];
+                let resource = resource(&api_version, names, entry["scope"] == "Namespaced");
+                resources.extend(seen.insert(resource.kind.clone()).then_some(resource));
+            }
+        }
+        Ok(resources)
     }
 
     /// Every served version of every kind of `group`, the preferred versions first.
@@ -31,15 +52,20 @@ impl Client {
         for path in paths {
             let list: Json = self.get(&path, View::Whole).await?.unwrap_or_default();
             for entry in items(&list["resources"]).filter(|entry| !text(&entry["name"]).contains('/')) {
-                let scope = if entry["namespaced"] == true { Scope::Namespaced } else { Scope::Cluster };
-                resources.push(Resource {
-                    plural: text(&entry["name"]).to_owned(),
-                    singular: text(&entry["singularName"]).to_owned(),
-                    ..Resource::new(text(&list["groupVersion"]), text(&entry["kind"]), scope)
-                });
+                let names = [&entry["kind"], &entry["name"], &entry["singularName"]];
+                resources.push(resource(text(&list["groupVersion"]), names, entry["namespaced"] == true));
             }
         }
         Ok(resources)
+    }
+}
+
+fn resource(api_version: &str, [kind, plural, singular]: [&Json; 3], is_namespaced: bool) -> Resource {
+    let scope = if is_namespaced { Scope::Namespaced } else { Scope::Cluster };
+    Resource {
+        plural: text(plural).to_owned(),
+        singular: text(singular).to_owned(),
+        ..Resource::new(api_version, text(kind), scope)
     }
 }
 

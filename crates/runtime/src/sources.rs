@@ -11,22 +11,27 @@ use marline_refs::{Id, Kind};
 use tokio::sync::oneshot;
 
 use crate::{
-    ApiError, Failure, Runtime, View,
+    ApiError, Client, Failure, Runtime, View,
     client::Call,
     watch::{Event, Item, Start, Watch},
 };
+
+impl Client {
+    /// The Secret or ConfigMap `id` as the server has it now.
+    pub async fn source(&self, id: &Id) -> Result<Option<Source>, ApiError> {
+        let path = Resource::of_sources(&id.kind).path(id);
+        let call = Call::new(Method::GET, &path, None);
+        let json = if is_valid(id) { self.fetch(&call).await? } else { None };
+        json.map(|json| Source::parse(&json).ok_or_else(|| call.error(0, "unreadable reply"))).transpose()
+    }
+}
 
 impl Runtime {
     /// The source `id` as the server has it now, with its values.
     pub async fn fetch(self: &Arc<Self>, id: &Id) -> Result<Option<Source>, ApiError> {
         self.watch_sources(&id.kind).await;
         let ticket = self.index.lock().ticket(id);
-        let path = resource(&id.kind).path(id);
-        let call = Call::new(Method::GET, &path, None);
-        let json = if is_valid(id) { self.client.fetch(&call).await? } else { None };
-        let source = json
-            .map(|json| Source::parse(&json).ok_or_else(|| call.error(0, "unreadable reply")))
-            .transpose()?;
+        let source = self.client.source(id).await?;
         self.index.lock().fetched(id, ticket, source.clone());
         Ok(source)
     }
@@ -57,7 +62,9 @@ impl Runtime {
                 listed.extend(source.map(|source| all.kind.id(&all.namespace, &source.metadata.name)));
                 true
             };
-            self.client.list(&resource(&all.kind).collection(&all.namespace), View::Metadata, note).await?;
+            self.client
+                .list(&Resource::of_sources(&all.kind).collection(&all.namespace), View::Metadata, note)
+                .await?;
             self.index.lock().listed(all, ticket, listed);
         }
         self.index.lock().members(all).ok_or(Failure::Stale)
@@ -110,7 +117,7 @@ impl Runtime {
         let watch = if kind == Kind::secret() { &self.secret_watch } else { &self.config_map_watch };
         let start = async || {
             let (started, has_started) = oneshot::channel();
-            tokio::spawn(self.clone().follow(resource(kind), started));
+            tokio::spawn(self.clone().follow(Resource::of_sources(kind), started));
             has_started.await.ok();
         };
         watch.get_or_init(start).await;
@@ -144,10 +151,6 @@ impl Runtime {
             .run()
             .await;
     }
-}
-
-fn resource(kind: &Kind) -> Resource {
-    if kind == Kind::secret() { Resource::secrets() } else { Resource::config_maps() }
 }
 
 /// Users write these names, and they end up in a request's path.

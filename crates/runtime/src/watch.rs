@@ -30,11 +30,14 @@ pub enum View {
     Metadata,
     /// The metadata of each item of a list.
     MetadataList,
+    /// For `/apis`: every kind of every group.
+    Discovery,
 }
 
 impl View {
     pub(crate) fn accept(self) -> &'static str {
         match self {
+            Self::Discovery => "application/json;as=APIGroupDiscoveryList;g=apidiscovery.k8s.io;v=v2",
             Self::Whole => "application/json",
             Self::Metadata => "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1",
             Self::MetadataList => "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1",

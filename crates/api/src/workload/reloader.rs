@@ -15,7 +15,7 @@ use crate::{
     status::{Problem, Reason},
 };
 
-const DOMAIN: &str = "reloader.stakater.com";
+pub const DOMAIN: &str = "reloader.stakater.com";
 /// The most memory that one compiled pattern may take.
 const PATTERN_LIMIT: usize = 64 << 10;
 

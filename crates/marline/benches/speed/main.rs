@@ -9,6 +9,7 @@ mod footprint;
 mod jinja;
 mod kafka;
 mod lab;
+mod order;
 mod outputs;
 mod passwords;
 mod provider;
@@ -75,6 +76,12 @@ enum Scenario {
     Chain,
     /// Memory with 1,000 roles
     Resources,
+    /// A password through a role and a template to a Deployment
+    Workload,
+    /// A chain of ten templates
+    TemplateChain,
+    /// `marline graph` on 10,000 objects
+    Graph,
     /// 1,000 Kafka topics
     Kafka,
     /// Nudges, and memory with a ReferenceRule
@@ -106,6 +113,9 @@ impl Scenario {
             Self::OneOfMany => Lab::measure(async |lab| passwords::among(lab, size(300)).await).await,
             Self::Chain => Lab::measure(async |lab| chain::build(lab).await).await,
             Self::Resources => Lab::measure(async |lab| footprint::resources(lab, size(1000)).await).await,
+            Self::Workload => Lab::measure(async |lab| order::workload(lab, size(15)).await).await,
+            Self::TemplateChain => Lab::measure(async |lab| order::templates(lab, size(200)).await).await,
+            Self::Graph => Lab::measure(async |lab| order::graph(lab, size(10_000)).await).await,
             Self::Kafka => kafka::run(setup).await,
             Self::Rules => rules::run(setup).await,
             Self::Jinja => jinja::run(setup).await,

@@ -83,7 +83,7 @@ async fn change(lab: &Lab, work: &str, count: usize, rounds: usize, target: Targ
 /// Runs `change`, and returns its result with the time until PostgreSQL had the new `password`.
 ///
 /// Trying to log in costs as much as what is measured, so the stored hash is polled, and a login follows.
-async fn time_change<T>(
+pub async fn time_change<T>(
     postgres: &Postgres,
     role: &str,
     password: &str,

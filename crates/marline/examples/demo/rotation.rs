@@ -9,18 +9,18 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 use futures::{Stream, TryFutureExt, TryStreamExt};
-use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::api::{apps::v1::Deployment, core::v1::Secret};
 use kube::api::{Api, Patch, WatchEvent};
+use marline_api::workload::RESTARTED_AT;
 use serde_json::json;
 use tokio::time::{sleep, timeout};
 
 use crate::{screen, stage::Stage};
 
 /// Each Secret that must follow, the key that holds the password, and who writes it.
-const OUTPUTS: [(&str, &str, &str); 3] = [
+const OUTPUTS: [(&str, &str, &str); 2] = [
     ("app-connection", "password", "written by Role app"),
-    ("app-env", "PGPASSWORD", "templated from app-connection"),
-    ("app-dsn", "DATABASE_URL", "templated from db-password"),
+    ("app-dsn", "DATABASE_URL", "rendered once the Role has confirmed"),
 ];
 
 pub async fn show(stage: &Stage) -> Result<()> {
@@ -34,26 +34,32 @@ pub async fn show(stage: &Stage) -> Result<()> {
         screen::event(after, &what);
     }
 
-    screen::heading("Logging in with what Secret app-env holds");
-    let env = secrets.get("app-env").await?;
-    let [user, password, database] = ["PGUSER", "PGPASSWORD", "PGDATABASE"].map(|key| value(&env, key));
-    let session = stage.postgres.login(&user, &password, &database).await.context("cannot log in")?;
+    screen::heading("Logging in with what Secret app-dsn holds");
+    let dsn = value(&secrets.get("app-dsn").await?, "DATABASE_URL");
+    let parts: Vec<&str> = dsn.split([':', '/', '@']).collect();
+    let [_, _, _, user, password, _, database] = parts[..] else { bail!("{dsn} is not a connection string") };
+    let session = stage.postgres.login(user, password, database).await.context("cannot log in")?;
     let who = session.query_one("SELECT current_user || ' in database ' || current_database()", &[]).await?;
     screen::fact(&format!("{password} logs in as {}", who.get::<_, &str>(0)));
 
-    let Err(refusal) = stage.postgres.login(&user, &old, &database).await else {
+    let Err(refusal) = stage.postgres.login(user, &old, database).await else {
         bail!("the old password still logs in");
     };
     ensure!(format!("{refusal:#}").contains("password authentication failed"), refusal);
     screen::fact(&format!("{old} is refused"));
-    Ok(())
+
+    screen::heading("marline graph secret/db-password (no pod runs here, so no rollout ends)");
+    stage.marline(&["graph", "secret/db-password", "--namespace=shop"]).await
 }
 
 /// Writes `password`, and returns what followed, in order, with the time since just before the write.
 async fn rotate(stage: &Stage, secrets: &Api<Secret>, password: &str) -> Result<Vec<(Duration, String)>> {
     let version = secrets.list_metadata(&Default::default()).await?.metadata.resource_version;
     let events = secrets.watch(&Default::default(), &version.unwrap_or_default()).await?;
-    // The watch has taken the only connection; opening another is no part of the rotation.
+    let deployments = Api::<Deployment>::namespaced(secrets.clone().into_client(), "shop");
+    let version = deployments.list_metadata(&Default::default()).await?.metadata.resource_version;
+    let changes = deployments.watch(&Default::default(), &version.unwrap_or_default()).await?;
+    // The watches have taken the only connections; opening another is no part of the rotation.
     secrets.get("db-password").await?;
     // Trying to log in would cost more time than the rotation takes, so the stored hash is polled.
     let admin = stage.postgres.admin().await?;
@@ -70,10 +76,12 @@ async fn rotate(stage: &Stage, secrets: &Api<Secret>, password: &str) -> Result<
         anyhow::Ok(start.elapsed())
     };
     let write = secrets.patch("db-password", &options, &patch).err_into();
-    let (_, accepted, seen) = tokio::try_join!(write, accepted, outputs_seen(events, password))?;
+    let (_, accepted, seen, restarted) =
+        tokio::try_join!(write, accepted, outputs_seen(events, password), restart_seen(changes))?;
 
     let mut timeline = vec![(accepted, format!("{:<21}  accepts it for Role app", "PostgreSQL"))];
     timeline.extend(OUTPUTS.map(|(name, _, how)| (seen[name] - start, format!("Secret {name:<14}  {how}"))));
+    timeline.push((restarted - start, format!("{:<21}  rolls, once for both", "Deployment web")));
     timeline.sort();
     Ok(timeline)
 }
@@ -94,6 +102,18 @@ async fn outputs_seen(
         }
     }
     Ok(seen)
+}
+
+/// When the watch first showed a restart.
+async fn restart_seen(changes: impl Stream<Item = kube::Result<WatchEvent<Deployment>>>) -> Result<Instant> {
+    let mut changes = pin!(changes);
+    loop {
+        if let WatchEvent::Modified(deployment) = changes.try_next().await?.context("the watch has ended")?
+            && json!(deployment)["spec"]["template"]["metadata"]["annotations"][RESTARTED_AT].is_string()
+        {
+            return Ok(Instant::now());
+        }
+    }
 }
 
 fn value(secret: &Secret, key: &str) -> String {

@@ -49,10 +49,13 @@ pub fn invitation(stage: &Stage) {
         format!("export KUBECONFIG={kubeconfig}"),
         format!(r#"kubectl() {{ "{kubectl}" "$@"; }}"#),
         format!(r#"psql() {{ "{psql}" "$@"; }}"#),
+        format!(r#"marline() {{ "{}" "$@"; }}"#, stage.binary.display()),
         String::new(),
         "kubectl -n shop get managed,templatedsecrets".into(),
         r#"kubectl -n shop patch secret db-password -p '{"stringData": {"password": "my-own"}}'"#.into(),
         format!("psql postgres://app:my-own@127.0.0.1:{port}/shop -c 'SELECT current_user'"),
+        "marline rotate secret/db-password --key password -n shop --no-rollouts".into(),
+        "marline graph -n shop".into(),
     ] {
         println!("  {}", paint(CYAN, &command));
     }

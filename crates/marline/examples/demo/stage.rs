@@ -1,11 +1,11 @@
 //! The servers, the operator and the objects that the demo plays with.
 
-use std::{env, time::Duration};
+use std::{env, path::PathBuf, time::Duration};
 
-use anyhow::{Context, Error, Result, anyhow, bail};
+use anyhow::{Context, Error, Result, anyhow, bail, ensure};
 use marline_testkit::{Cluster, Operator, Postgres};
 use serde_json::json;
-use tokio::time::sleep;
+use tokio::{process::Command, time::sleep};
 
 use crate::screen::{heading, step};
 
@@ -13,6 +13,7 @@ const EXAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples");
 
 pub struct Stage {
     operator: Operator,
+    pub binary: PathBuf,
     pub cluster: Cluster,
     pub postgres: Postgres,
 }
@@ -29,7 +30,7 @@ impl Stage {
         )?;
         let kubeconfig = cluster.operator_kubeconfig(None);
         let operator = step("marline run", Operator::start(&marline, &kubeconfig, "info")).await?;
-        Ok(Self { operator, cluster, postgres })
+        Ok(Self { operator, binary: marline, cluster, postgres })
     }
 
     pub async fn apply_examples(&self) -> Result<()> {
@@ -54,9 +55,20 @@ impl Stage {
 
         let shop = async {
             self.apply(&format!("{EXAMPLES}/3-shop.yaml"), "").await?;
-            self.ready("managed,templatedsecrets").await
+            self.ready("managed,templatedsecrets").await?;
+            let wait = ["wait", "secret/db-password", "--namespace=shop", "--no-rollouts"];
+            let waited = self.command(&wait).output().await?;
+            ensure!(waited.status.success(), "{}", String::from_utf8_lossy(&waited.stdout));
+            Ok(())
         };
-        step("3-shop.yaml      a password, a role, a database, two templates", shop).await
+        step("3-shop.yaml      a password, a role, a template, a Deployment", shop).await
+    }
+
+    /// Runs a `marline` command, and shows what it prints.
+    pub async fn marline(&self, args: &[&str]) -> Result<()> {
+        let status = self.command(args).status().await?;
+        ensure!(status.success(), "marline {} ended with {status}", args[0]);
+        Ok(())
     }
 
     /// Returns only if the operator ends.
@@ -75,6 +87,14 @@ impl Stage {
         let lines: Vec<_> = log.lines().collect();
         let tail = lines[lines.len().saturating_sub(20)..].join("\n");
         anyhow!("{error:#}\n\nThe operator's log ends:\n{tail}")
+    }
+
+    fn command(&self, args: &[&str]) -> Command {
+        let mut command = Command::new(&self.binary);
+        command.args(args).env("KUBECONFIG", self.cluster.kubeconfig()).kill_on_drop(true);
+        // kube would apply these even to loopback.
+        command.env_remove("HTTPS_PROXY").env_remove("https_proxy");
+        command
     }
 
     /// Server-side, because the API server holds back a plain create of a new kind for two seconds.

@@ -9,7 +9,10 @@ use crate::lab::*;
 async fn crds_are_printed_without_a_cluster_as_yaml_that_kubectl_takes() {
     let lab = Lab::shared().await;
     for (args, expected) in [
-        ("crds", &["templatedsecrets.k8s.basilfx.net", "providers.marline.dev"][..]),
+        (
+            "crds",
+            &["templatedsecrets.k8s.basilfx.net", "providers.marline.dev", "referencerules.marline.dev"][..],
+        ),
         (
             "crds --provider hashicorp/tls@4.3.0 --resources tls_private_key",
             &[

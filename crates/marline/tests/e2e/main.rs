@@ -22,6 +22,7 @@ mod providers;
 mod references;
 mod resources;
 mod roles;
+mod rotation;
 mod rules;
 mod secrecy;
 mod templates;

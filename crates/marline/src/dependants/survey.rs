@@ -1,0 +1,257 @@
+//! Reads the graph from the API server, and notes what the caller may not see.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashSet},
+    sync::Arc,
+};
+
+use anyhow::Result;
+use futures::{StreamExt, TryStreamExt, stream};
+use marline_api::{
+    Json, names,
+    resource::{Resource, Scope},
+    rule,
+    source::Source,
+    templated_secret, workload,
+};
+use marline_kong::KongKind;
+use marline_refs::{Id, Kind};
+use marline_runtime::{ApiError, Client, Object, View};
+
+use super::{Consumer, Dependants, Role, Sight, consumer::Reader};
+
+/// Requests at once.
+const CONCURRENCY: usize = 16;
+/// With more sources than this in one namespace, listing them is quicker than asking for each.
+const FEW: usize = 50;
+
+/// A way to read the graph around one source or one namespace, again and again.
+pub struct Survey {
+    pub client: Client,
+    pub root: Option<Id>,
+    pub namespace: String,
+    /// The kinds whose objects may read from any namespace.
+    kinds: Vec<(Resource, Reader)>,
+    /// The collections that held no dependant at the first look. Later looks leave them out.
+    barren: Option<HashSet<String>>,
+    /// The kinds that the caller may not list, by where.
+    refused: BTreeMap<String, BTreeSet<String>>,
+}
+
+/// The consumers of one kind in one namespace, or in all.
+struct Listing {
+    collection: String,
+    consumers: Vec<Consumer>,
+    /// Where the caller may not look, and for what.
+    refusal: Option<(String, String)>,
+}
+
+impl Survey {
+    /// Finds out which kinds there are to look at.
+    pub async fn plan(client: Client, namespace: String, root: Option<Id>) -> Result<Self> {
+        let mut survey =
+            Self { client, root, namespace, kinds: Vec::new(), barren: None, refused: BTreeMap::new() };
+        let mut served = survey.client.discover_category("marline").await?;
+        served.retain(|it| &*it.kind.group != "marline.dev" && it.kind != templated_secret::resource().kind);
+        let configs: Vec<Resource> =
+            served.iter().filter(|it| it.kind.name.ends_with("ProviderConfig")).cloned().collect();
+        survey.kinds.push((templated_secret::resource(), Reader::Template));
+        survey
+            .kinds
+            .extend(served.into_iter().map(|it| (it.clone(), Reader::of_provider(&it.kind, &configs))));
+        let kong = [KongKind::Plugin, KongKind::ClusterPlugin, KongKind::Consumer];
+        if survey.client.discover(KongKind::Plugin.kind()).await?.is_some() {
+            survey.kinds.extend(kong.map(|kind| (kind.resource().clone(), Reader::Kong(kind))));
+        }
+        survey.add_ruled_kinds().await?;
+        Ok(survey)
+    }
+
+    async fn add_ruled_kinds(&mut self) -> Result<()> {
+        let (resource, mut rules) = (rule::resource(), Vec::new());
+        let note = |json: &[u8]| {
+            rules.extend(Object::<rule::Spec>::parse(&resource, json).and_then(|rule| rule.spec.ok()));
+            false
+        };
+        if allowed(self.client.any(&resource.collection(""), View::Whole, note).await)?.is_none() {
+            self.refused.entry(String::new()).or_default().insert(resource.kind.name.to_string());
+        }
+        for rule in rules {
+            let Some(target) = self.client.discover(&rule.target).await? else { continue };
+            let crd = self.client.get::<Json>(&Resource::crds().path(&target.crd()), View::Whole).await;
+            self.kinds.push((target, Reader::Other(rule.paths(allowed(crd)?.flatten().as_ref()))));
+        }
+        Ok(())
+    }
+
+    /// The graph as it is now.
+    pub async fn take(&mut self) -> Result<Dependants> {
+        let mut listings =
+            self.list(self.kinds.iter().map(|(resource, reader)| (resource, reader, ""))).await?;
+
+        // Pods read from their own namespace only, and routes matter only below a plugin.
+        let so_far = self.reach(&listings);
+        let namespaces: BTreeSet<&str> =
+            so_far.iter().filter(|id| is_source(id)).map(|id| &*id.namespace).collect();
+        let namespaces =
+            namespaces.into_iter().chain([&*self.namespace]).filter(|it| names::is_dns_label(it));
+        let others = [("batch/v1", "CronJob"), ("batch/v1", "Job"), ("v1", "Pod")];
+        let mut pods = Vec::from(workload::resources());
+        pods.extend(others.map(|(api_version, kind)| Resource::new(api_version, kind, Scope::Namespaced)));
+        let namespaces: BTreeSet<&str> = namespaces.collect();
+        let mut rest: Vec<_> = namespaces
+            .into_iter()
+            .flat_map(|it| pods.iter().map(move |kind| (kind, &Reader::Pods, it)))
+            .collect();
+        let routes = [KongKind::Ingress, KongKind::Service, KongKind::HttpRoute]
+            .map(|it| (it.resource(), Reader::Kong(it)));
+        if so_far.iter().any(|id| KongKind::of(&id.kind).is_some_and(KongKind::is_plugin)) {
+            rest.extend(routes.iter().map(|(resource, reader)| (*resource, reader, "")));
+        }
+        listings.extend(self.list(rest).await?);
+
+        let reached = self.reach(&listings);
+        let (mut dependants, mut barren) = (Dependants::default(), HashSet::new());
+        for Listing { collection, mut consumers, refusal } in listings {
+            consumers.retain(|consumer| reached.contains(&consumer.id));
+            barren.extend(consumers.is_empty().then_some(collection));
+            refusal.map(|(place, kind)| self.refused.entry(place).or_default().insert(kind));
+            // A rule may cover a kind that Marline knows better.
+            consumers
+                .retain(|it| !(matches!(it.role, Role::Other) && dependants.consumers.contains_key(&it.id)));
+            dependants
+                .consumers
+                .extend(consumers.into_iter().map(|consumer| (consumer.id.clone(), consumer)));
+        }
+        self.barren.get_or_insert(barren);
+        for (above, below) in
+            dependants.consumers.values().flat_map(edges).filter(|(above, _)| reached.contains(above))
+        {
+            dependants.below.entry(above.clone()).or_default().insert(below.clone());
+        }
+        dependants.sources = self.sources(reached.into_iter().filter(is_source).collect()).await?;
+
+        for (place, kinds) in &self.refused {
+            let kinds = Vec::from_iter(kinds.iter().map(String::as_str)).join(", ");
+            dependants.hidden.insert(format!("you may not list {kinds}{place}"));
+        }
+        let unread = dependants.sources.iter().filter(|(_, sight)| matches!(sight, Sight::Hidden));
+        dependants.hidden.extend(
+            unread.map(|(id, _)| format!("you may not read some {}s in {}", id.kind.name, id.namespace)),
+        );
+        Ok(dependants)
+    }
+
+    /// All that is downstream of the root. Without a root, of anything in the namespace, and what that reads.
+    fn reach(&self, listings: &[Listing]) -> HashSet<Id> {
+        let consumers = || listings.iter().flat_map(|listing| &listing.consumers);
+        let mut below: BTreeMap<&Id, Vec<&Id>> = BTreeMap::new();
+        consumers().flat_map(edges).for_each(|(above, other)| below.entry(above).or_default().push(other));
+
+        let is_inside = |id: &Id| self.root.is_none() && *id.namespace == *self.namespace;
+        let inside =
+            || consumers().filter(|it| is_inside(&it.id) && (!it.reads.is_empty() || it.condition.is_some()));
+        let mut pending: Vec<&Id> = self.root.iter().chain(inside().map(|consumer| &consumer.id)).collect();
+        pending.extend(below.keys().filter(|id| is_inside(id) && is_source(id)));
+        let mut reached = HashSet::new();
+        while let Some(id) = pending.pop() {
+            if reached.insert(id.clone()) {
+                pending.extend(below.get(id).into_iter().flatten());
+            }
+        }
+        reached.extend(inside().flat_map(|consumer| &consumer.reads).map(|read| read.source.clone()));
+        reached
+    }
+
+    async fn list<'a>(
+        &self,
+        kinds: impl IntoIterator<Item = (&'a Resource, &'a Reader, &'a str)>,
+    ) -> Result<Vec<Listing>> {
+        let list = async |(resource, reader, namespace): (&Resource, &Reader, &str)| {
+            let (collection, mut consumers, mut refusal) = (resource.collection(namespace), Vec::new(), None);
+            let mut places = vec![(
+                namespace,
+                if namespace.is_empty() { String::new() } else { format!(" in {namespace}") },
+            )];
+            if namespace.is_empty() && resource.scope == Scope::Namespaced {
+                places = vec![("", format!(" outside {}", self.namespace)), (&self.namespace, String::new())];
+            }
+            places.retain(|_| self.barren.as_ref().is_none_or(|barren| !barren.contains(&collection)));
+            for (namespace, place) in places {
+                let note = |json: &[u8]| {
+                    consumers.extend(reader.read(resource, json));
+                    false
+                };
+                match allowed(self.client.any(&resource.collection(namespace), View::Whole, note).await)? {
+                    Some(_) => break,
+                    None => refusal = Some((place, resource.kind.name.to_string())),
+                }
+            }
+            anyhow::Ok(Listing { collection, consumers, refusal })
+        };
+        stream::iter(kinds).map(list).buffered(CONCURRENCY).try_collect().await
+    }
+
+    /// Those sources, as they are now.
+    pub async fn sources(&self, ids: BTreeSet<Id>) -> Result<BTreeMap<Id, Sight>> {
+        let (mut sights, mut single) = (BTreeMap::new(), Vec::new());
+        for group in Vec::from_iter(&ids).chunk_by(|a, b| (&a.kind, &a.namespace) == (&b.kind, &b.namespace))
+        {
+            let Id { kind, namespace, .. } = group[0];
+            let note = |json: &[u8]| {
+                let source =
+                    Source::parse(json).map(|source| (kind.id(namespace, &source.meta.name), source));
+                sights.extend(
+                    source.filter(|(id, _)| ids.contains(id)).map(|(id, it)| (id, Sight::Seen(Arc::new(it)))),
+                );
+                false
+            };
+            let is_listed = group.len() > FEW
+                && names::is_dns_label(namespace)
+                && allowed(
+                    self.client
+                        .any(&Resource::of_sources(kind).collection(namespace), View::Whole, note)
+                        .await,
+                )?
+                .is_some();
+            if is_listed {
+                group.iter().for_each(|id| _ = sights.entry((*id).clone()).or_insert(Sight::Missing));
+            } else {
+                single.extend(group);
+            }
+        }
+        let fetches =
+            stream::iter(single).map(async |id: &Id| anyhow::Ok((id.clone(), self.source(id).await?)));
+        sights.extend(fetches.buffer_unordered(CONCURRENCY).try_collect::<Vec<_>>().await?);
+        Ok(sights)
+    }
+
+    /// The source `id`, as it is now.
+    pub async fn source(&self, id: &Id) -> Result<Sight> {
+        Ok(match allowed(self.client.source(id).await)? {
+            Some(Some(source)) => Sight::Seen(Arc::new(source)),
+            Some(None) => Sight::Missing,
+            None => Sight::Hidden,
+        })
+    }
+}
+
+/// The edges at either end of `consumer`, each from what is depended on to what depends on it.
+fn edges(consumer: &Consumer) -> impl Iterator<Item = (&Id, &Id)> {
+    let above = consumer.reads.iter().map(|read| &read.source).chain(&consumer.uses);
+    above
+        .map(|above| (above, &consumer.id))
+        .chain(consumer.writes.iter().map(|output| (&consumer.id, output)))
+}
+
+fn is_source(id: &Id) -> bool {
+    id.is_secret() || id.kind == *Kind::config_map()
+}
+
+/// The reply, or nothing if the caller lacks the right to it.
+pub fn allowed<T>(reply: Result<T, ApiError>) -> Result<Option<T>, ApiError> {
+    match reply {
+        Err(error) if error.code == 403 => Ok(None),
+        reply => reply.map(Some),
+    }
+}
