@@ -26,21 +26,36 @@ spec:
   forProvider:
     ownerRef: {name: app}
 ---
-# It reads the connection Secret, so it gets a password only once PostgreSQL has accepted it.
-apiVersion: k8s.basilfx.net/v1alpha1
-kind: TemplatedSecret
-metadata: {name: app-env, namespace: shop}
-spec:
-  data:
-    PGHOST: $(app-connection > endpoint)
-    PGPORT: $(app-connection > port)
-    PGUSER: $(app-connection > username)
-    PGPASSWORD: $(app-connection > password)
-    PGDATABASE: shop
----
+# It gets a new password only once PostgreSQL has accepted it.
 apiVersion: k8s.basilfx.net/v1alpha1
 kind: TemplatedSecret
 metadata: {name: app-dsn, namespace: shop}
 spec:
-  data:
-    DATABASE_URL: postgres://app:$(db-password > password)@db/shop
+  sources:
+    db: {secret: db-password}
+  render:
+    DATABASE_URL: postgres://app:{{ db.password | urlencode }}@db/shop
+---
+# It rolls once for a rotation, although two of its Secrets change.
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: web
+  namespace: shop
+  annotations: {marline.dev/reload: "true"}
+spec:
+  selector:
+    matchLabels: {app: web}
+  template:
+    metadata:
+      labels: {app: web}
+    spec:
+      containers:
+        - name: web
+          image: example.com/shop
+          envFrom:
+            - secretRef: {name: app-dsn}
+          env:
+            - name: PGPASSWORD
+              valueFrom:
+                secretKeyRef: {name: app-connection, key: password}
