@@ -2,7 +2,7 @@
 
 use std::{fmt, sync::Arc};
 
-use crate::{Json, Snippet, stream::Part, yaml::Span};
+use crate::{Json, Snippet, layout::Node, snippet::HIDDEN, stream::Part, yaml::Span};
 
 /// One object. It has no `Debug`, since it may be a Secret.
 #[derive(Clone)]
@@ -24,7 +24,7 @@ pub enum Mark<'a> {
     Value,
     /// Its value, which is shown: it is a name, or otherwise known to be no secret.
     Name,
-    /// This text within its value. The rest stays hidden.
+    /// This text within its value, or the first value below it that is this text. The rest stays hidden.
     Text(&'a str),
     /// This line of its value, from 1, which stays hidden.
     Line(usize),
@@ -87,33 +87,55 @@ impl Document {
     /// Where the field `path` stands, such as `spec.rules[0].name` or `data[tls.crt]`. For one that is not
     /// written, this is the key of the nearest one around it.
     pub fn place(&self, path: &str, mark: Mark) -> Place {
-        let (part, layout) = (&self.part, self.part.layout());
-        let dot = if path.is_empty() || path.starts_with('[') { "" } else { "." };
-        let (node, is_exact) = layout.find(&format!("{}{dot}{path}", self.item));
-        let value = node.scalar.as_ref().filter(|value| is_exact && !value.bytes.is_empty());
-        let marked = value.and_then(|value| {
-            let written = part.text().get(value.bytes.clone())?;
-            match mark {
-                Mark::Key => None,
-                Mark::Value => Some((value.clone(), false)),
-                Mark::Name => Some((value.clone(), true)),
-                Mark::Text(text) => Some((value.part(written, written.find(text)?, text.len()), true)),
-                Mark::Line(line) => {
-                    let mut lines = written.split_inclusive('\n');
-                    let start: usize = lines.by_ref().take(line.saturating_sub(1)).map(str::len).sum();
-                    let line = lines.next()?;
-                    let indentation = line.len() - line.trim_start().len();
-                    Some((value.part(written, start + indentation, line.trim().len()), false))
-                }
-            }
-        });
+        let path = self.within_list(path);
+        let (node, rest) = self.part.layout().walk(&path).last().expect("a walk starts at the root");
+        let marked = if rest.is_empty() { mark.find(node, self.part.text()) } else { None };
         let (span, reveal) = marked.unwrap_or_else(|| (node.head.clone(), false));
-        Place::of(part, &span, reveal)
+        Place::of(&self.part, &span, reveal)
+    }
+
+    /// `path` as it may be shown: up to the first key that [snippets](Snippet) hide.
+    pub fn spell(&self, path: &str) -> String {
+        let whole = self.within_list(path);
+        let steps: Vec<_> = self.part.layout().walk(&whole).collect();
+        let Some(step) = steps.windows(2).find(|step| step[1].0.is_hidden) else { return path.to_owned() };
+        format!("{}[{HIDDEN}]", &path[..path.len().saturating_sub(step[0].1.len())])
+    }
+
+    fn within_list(&self, path: &str) -> String {
+        let dot = if path.is_empty() || path.starts_with('[') { "" } else { "." };
+        format!("{}{dot}{path}", self.item)
     }
 
     /// The keys that replace an earlier one in the same mapping, which kubectl lets pass.
     pub fn repeated_keys(&self) -> impl Iterator<Item = Place> {
         self.repeated.iter().map(|key| Place::of(&self.part, key, false))
+    }
+}
+
+impl Mark<'_> {
+    /// What it means in `node`, and whether that is shown.
+    fn find(self, node: &Node, text: &str) -> Option<(Span, bool)> {
+        let written = |span: &Span| text.get(span.bytes.clone()).unwrap_or_default();
+        match (self, node.scalar.as_ref().filter(|value| !value.bytes.is_empty())) {
+            (Mark::Text(wanted), None) => {
+                let is_it = |span: &&Span| written(span).trim_matches(['"', '\'']) == wanted;
+                Some((node.scalars().into_iter().filter(is_it).min_by_key(|span| span.bytes.start)?.clone(), true))
+            }
+            (Mark::Key, _) | (_, None) => None,
+            (Mark::Value, Some(value)) => Some((value.clone(), false)),
+            (Mark::Name, Some(value)) => Some((value.clone(), true)),
+            (Mark::Text(wanted), Some(value)) => {
+                Some((value.part(written(value), written(value).find(wanted)?, wanted.len()), true))
+            }
+            (Mark::Line(line), Some(value)) => {
+                let mut lines = written(value).split_inclusive('\n');
+                let start: usize = lines.by_ref().take(line.saturating_sub(1)).map(str::len).sum();
+                let line = lines.next()?;
+                let indentation = line.len() - line.trim_start().len();
+                Some((value.part(written(value), start + indentation, line.trim().len()), false))
+            }
+        }
     }
 }
 

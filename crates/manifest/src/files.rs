@@ -10,24 +10,34 @@ use std::{
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use walkdir::{DirEntry, WalkDir};
 
-use crate::{Fault, Manifests, Place, SIZE_LIMIT, in_parallel, stream};
+use crate::{Document, Fault, Manifests, Place, SIZE_LIMIT, in_parallel, stream};
 
 /// Reads files, folders and `-`, which is standard input. A file that is named twice is read once.
 pub fn read(paths: &[PathBuf]) -> Manifests {
+    stream::read(texts(paths), |document| document)
+}
+
+/// As [`read`], but hands each document to `keep` once it is parsed, so that not all need be held at once.
+/// The first fault fails the whole.
+pub fn read_as<T: Send>(paths: &[PathBuf], keep: impl Fn(Document) -> T + Sync) -> Result<Vec<T>, Box<Fault>> {
+    stream::read(texts(paths), keep).complete()
+}
+
+fn texts(paths: &[PathBuf]) -> Vec<Result<stream::File, Box<Fault>>> {
     let mut seen = HashSet::new();
     let mut files: Vec<_> = paths.iter().flat_map(|path| files(path)).collect();
     files.retain(|file| match file {
         Ok(path) => seen.insert(path.strip_prefix(".").unwrap_or(path).to_owned()),
         Err(_) => true,
     });
-    stream::read(in_parallel(&files, |file| match file {
+    in_parallel(&files, |file| match file {
         Ok(path) if path == Path::new("-") => text("<stdin>", bytes(io::stdin(), 0)),
         Ok(path) => text(&name(path), open(path)),
         Err(error) => {
             let cause = error.io_error().map(io::Error::to_string).unwrap_or_default();
             Err(fault(&name(error.path().unwrap_or(Path::new(""))), 0, format!("cannot be read: {cause}")))
         }
-    }))
+    })
 }
 
 /// Like `kubectl --recursive`, this does not follow a link to a folder.

@@ -13,7 +13,7 @@ mod stream;
 mod yaml;
 
 pub use document::{Document, Mark, Place};
-pub use files::read;
+pub use files::{read, read_as};
 pub use parallel::in_parallel;
 pub use serde_json::Value as Json;
 pub use snippet::Snippet;
@@ -27,10 +27,9 @@ pub const NESTING_LIMIT: usize = 128;
 pub const ALIAS_LIMIT: usize = 100;
 
 /// What some files hold, in the order written.
-#[derive(Default)]
-pub struct Manifests {
+pub struct Manifests<T = Document> {
     /// Every mapping at the top of a document, with each `List` replaced by its items.
-    pub documents: Vec<Document>,
+    pub documents: Vec<T>,
     /// The files and documents that could not be read.
     pub faults: Vec<Fault>,
 }
@@ -45,16 +44,16 @@ pub struct Fault {
     pub cause: String,
 }
 
-impl Manifests {
+impl<T> Manifests<T> {
     /// The documents if all could be read, else the first fault.
-    pub fn complete(self) -> Result<Vec<Document>, Box<Fault>> {
+    pub fn complete(self) -> Result<Vec<T>, Box<Fault>> {
         self.faults.into_iter().next().map_or(Ok(self.documents), |fault| Err(Box::new(fault)))
     }
 }
 
-impl FromIterator<Self> for Manifests {
-    fn from_iter<T: IntoIterator<Item = Self>>(parts: T) -> Self {
-        let mut all = Self::default();
+impl<T> FromIterator<Self> for Manifests<T> {
+    fn from_iter<I: IntoIterator<Item = Self>>(parts: I) -> Self {
+        let mut all = Self { documents: Vec::new(), faults: Vec::new() };
         for Self { documents, faults } in parts {
             all.documents.extend(documents);
             all.faults.extend(faults);
@@ -63,7 +62,7 @@ impl FromIterator<Self> for Manifests {
     }
 }
 
-impl From<Fault> for Manifests {
+impl<T> From<Fault> for Manifests<T> {
     fn from(fault: Fault) -> Self {
         Self { documents: Vec::new(), faults: vec![fault] }
     }

@@ -1,25 +1,22 @@
 //! Spreads work over the cores.
 
-use std::{
-    panic,
-    sync::atomic::{AtomicUsize, Ordering},
-    thread,
-};
+use std::{iter, panic, sync::Mutex, thread};
 
 /// Up to this many items, starting threads tends to cost more than it saves.
 const FEW: usize = 32;
 
 /// The result of `work` for each item, in order.
-pub fn in_parallel<'a, T: Sync, R: Send>(items: &'a [T], work: impl Fn(&'a T) -> R + Sync) -> Vec<R> {
+pub fn in_parallel<T, R: Send>(
+    items: impl IntoIterator<Item = T, IntoIter: ExactSizeIterator + Send>,
+    work: impl Fn(T) -> R + Sync,
+) -> Vec<R> {
+    let items = items.into_iter();
     if items.len() <= FEW {
-        return items.iter().map(work).collect();
+        return items.map(work).collect();
     }
-    let next = AtomicUsize::new(0);
-    let take = || {
-        let n = next.fetch_add(1, Ordering::Relaxed);
-        Some((n, work(items.get(n)?)))
-    };
-    let share = || std::iter::from_fn(take).collect::<Vec<_>>();
+    let items = Mutex::new(items.enumerate());
+    let next = || items.lock().ok()?.next();
+    let share = || iter::from_fn(next).map(|(n, item)| (n, work(item))).collect::<Vec<_>>();
     let mut results = thread::scope(|scope| {
         let cores = thread::available_parallelism().map_or(1, usize::from);
         let others: Vec<_> = (1..cores).map(|_| scope.spawn(share)).collect();

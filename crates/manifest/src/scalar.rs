@@ -49,6 +49,7 @@ pub(crate) fn settle_numbers(value: &mut Json) {
 
 /// The value of unquoted `text`, unless that is the text itself.
 fn typed(text: &str) -> Result<Option<Json>, Refusal> {
+    let is_digit = |c: char| c.is_ascii_digit();
     Ok(match text {
         "" | "~" | "null" | "Null" | "NULL" => Some(Json::Null),
         "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" | "true" | "True" | "TRUE" => {
@@ -57,12 +58,14 @@ fn typed(text: &str) -> Result<Option<Json>, Refusal> {
         "n" | "N" | "no" | "No" | "NO" | "off" | "Off" | "OFF" | "false" | "False" | "FALSE" => {
             Some(false.into())
         }
-        _ if !text.starts_with(|c: char| c.is_ascii_digit() || matches!(c, '+' | '-' | '.')) => None,
+        _ if !text.starts_with(|c: char| is_digit(c) || matches!(c, '+' | '-' | '.')) => None,
         _ if matches!(text, ".nan" | ".NaN" | ".NAN")
             || matches!(unsigned(text), ".inf" | ".Inf" | ".INF") =>
         {
             return Err("JSON has no infinite or undefined numbers; quote the value");
         }
+        // Only here must each `_` stand between digits.
+        _ if text.starts_with('.') && !text.split('_').is_sorted_by(|a, b| a.ends_with(is_digit) && b.starts_with(is_digit)) => None,
         _ => {
             let digits = text.replace('_', "");
             let float = || digits.parse().ok().filter(|float: &f64| float.is_finite());

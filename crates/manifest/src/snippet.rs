@@ -5,10 +5,10 @@
 
 use std::ops::Range;
 
-use crate::layout::{Layout, Token};
+use crate::layout::Layout;
 
 /// Stands for any hidden text, whatever its length.
-const HIDDEN: &str = "***";
+pub(crate) const HIDDEN: &str = "***";
 /// How many bytes are shown on each side of the mark, which matters for JSON on one line.
 const CONTEXT: usize = 80;
 
@@ -64,8 +64,8 @@ impl Line<'_> {
         for (n, c) in self.source[bytes.clone()].char_indices() {
             let at = bytes.start + n;
             let is_indentation = matches!(c, ' ' | '\t') && self.text.trim_start().is_empty();
-            let is_safe = match self.token(at) {
-                Some(token) => token.is_name && self.is_before_colon(token),
+            let is_safe = match self.layout.token(at) {
+                Some(token) => token.is_name,
                 None if at >= self.layout.understood => false,
                 None => {
                     self.is_in_comment |= c == '#';
@@ -80,16 +80,5 @@ impl Line<'_> {
                 self.text += HIDDEN;
             }
         }
-    }
-
-    fn token(&self, at: usize) -> Option<&Token> {
-        let tokens = &self.layout.tokens;
-        let before = tokens.partition_point(|token| token.bytes.start <= at);
-        tokens[..before].last().filter(|token| token.bytes.contains(&at))
-    }
-
-    /// In `{password: hunter,two}`, `two` is a key.
-    fn is_before_colon(&self, token: &Token) -> bool {
-        self.source.get(token.bytes.end..).is_some_and(|rest| rest.trim_start_matches(' ').starts_with(':'))
     }
 }

@@ -27,10 +27,10 @@ pub(crate) struct Part {
 
 /// Reads `text` as the content of the file `name`.
 pub fn parse(name: &str, text: &str) -> Manifests {
-    read(vec![Ok(File { name: name.to_owned(), text: text.to_owned() })])
+    read(vec![Ok(File { name: name.to_owned(), text: text.to_owned() })], |document| document)
 }
 
-pub(crate) fn read(files: Vec<Result<File, Box<Fault>>>) -> Manifests {
+pub(crate) fn read<T: Send>(files: Vec<Result<File, Box<Fault>>>, keep: impl Fn(Document) -> T + Sync) -> Manifests<T> {
     let (mut parts, mut unread) = (Vec::new(), Vec::new());
     for file in files {
         match file {
@@ -38,7 +38,7 @@ pub(crate) fn read(files: Vec<Result<File, Box<Fault>>>) -> Manifests {
             Err(fault) => unread.push(Manifests::from(*fault)),
         }
     }
-    unread.into_iter().chain(in_parallel(&parts, documents)).collect()
+    unread.into_iter().chain(in_parallel(parts, |part| documents(&part, &keep))).collect()
 }
 
 pub(crate) fn line_breaks(text: &[u8]) -> usize {
@@ -70,7 +70,7 @@ fn split(file: Arc<File>) -> Vec<Arc<Part>> {
     parts
 }
 
-fn documents(part: &Arc<Part>) -> Manifests {
+fn documents<T>(part: &Arc<Part>, keep: impl Fn(Document) -> T) -> Manifests<T> {
     let (value, repeated) = match part.value() {
         Ok(parsed) => parsed,
         Err(fault) => return Manifests::from(*fault),
@@ -80,7 +80,7 @@ fn documents(part: &Arc<Part>) -> Manifests {
     if let Some(first) = documents.first_mut() {
         first.repeated = repeated;
     }
-    Manifests { documents, faults: Vec::new() }
+    Manifests { documents: documents.into_iter().map(keep).collect(), faults: Vec::new() }
 }
 
 impl Part {

@@ -21,6 +21,7 @@ fn a_path_leads_to_its_line_and_column() {
             ("spec.refs[0].name", Mark::Name, "f:5:12   - {name: <db>, key: ***, more: ***}"),
             ("spec.refs[0].more", Mark::Value, "f:5:30   - {name: ***, key: ***, more: <***>}"),
             ("spec.refs[0].key.missing", Mark::Name, "f:5:16   - {name: ***, <key>: ***, more: ***}"),
+            ("spec.refs", Mark::Text("db"), "f:5:12   - {name: <db>, key: ***, more: ***}"),
             ("spec.data.tls.crt", Mark::Key, "f:7:5     <tls.crt>: ***"),
             ("spec.data[tls.crt]", Mark::Text("$(a > b)"), "f:9:12       ***<$(a > b)>***"),
             ("spec.data[tls.crt]", Mark::Line(2), "f:9:7       <***>"),
@@ -60,4 +61,6 @@ fn a_value_that_became_a_key_stays_hidden() {
         shown(document.place("data", Mark::Key)),
         "f:1:1 <data>: {a: ***,***, ***, c: *** ***, d: *** ***}"
     );
+    let paths = ["data.a", "data.two", "data[b:hunter2].x"].map(|path| document.spell(path));
+    assert_eq!(paths, ["data.a", "data[***]", "data[***]"]);
 }
