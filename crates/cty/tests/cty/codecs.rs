@@ -101,3 +101,18 @@ fn absurd_nesting_is_refused() {
     let json = nest(r#"["list","#, r#""bool""#, "]");
     assert_eq!(Type::from_json(json.as_bytes()).unwrap_err().cause, Cause::Malformed("type"));
 }
+
+#[test]
+fn whatever_a_provider_may_send_can_be_stored_and_opened_again() {
+    let mut accepted = 0;
+    for (depth, (core, packed)) in (90..110).flat_map(|depth| {
+        [(Type::Bool, 0xc3), (Type::String, 0xa0), (Type::List(Type::Bool.into()), 0x90)].map(|core| (depth, core))
+    }) {
+        let ty = (0..depth).fold(core, |ty, _| Type::List(ty.into()));
+        if let Ok(value) = ty.decode_msgpack(&[vec![0x91; depth], vec![packed]].concat()) {
+            assert_eq!(ty.decode_state(ty.encode_state(&value).unwrap().as_bytes()), Ok(value), "{depth}");
+            accepted += 1;
+        }
+    }
+    assert!((1..60).contains(&accepted));
+}
