@@ -120,7 +120,10 @@ impl Mark<'_> {
         match (self, node.scalar.as_ref().filter(|value| !value.bytes.is_empty())) {
             (Mark::Text(wanted), None) => {
                 let is_it = |span: &&Span| written(span).trim_matches(['"', '\'']) == wanted;
-                Some((node.scalars().into_iter().filter(is_it).min_by_key(|span| span.bytes.start)?.clone(), true))
+                Some((
+                    node.scalars().into_iter().filter(is_it).min_by_key(|span| span.bytes.start)?.clone(),
+                    true,
+                ))
             }
             (Mark::Key, _) | (_, None) => None,
             (Mark::Value, Some(value)) => Some((value.clone(), false)),

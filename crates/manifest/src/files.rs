@@ -19,7 +19,10 @@ pub fn read(paths: &[PathBuf]) -> Manifests {
 
 /// As [`read`], but hands each document to `keep` once it is parsed, so that not all need be held at once.
 /// The first fault fails the whole.
-pub fn read_as<T: Send>(paths: &[PathBuf], keep: impl Fn(Document) -> T + Sync) -> Result<Vec<T>, Box<Fault>> {
+pub fn read_as<T: Send>(
+    paths: &[PathBuf],
+    keep: impl Fn(Document) -> T + Sync,
+) -> Result<Vec<T>, Box<Fault>> {
     stream::read(texts(paths), keep).complete()
 }
 

@@ -41,7 +41,8 @@ impl Layout {
         let mut reader = Reader { text, events: Events::of(text), tokens: Vec::new() };
         let root = reader.events.next().ok().and_then(|(event, at)| reader.node(event, at, 0));
         let is_whole = root.is_some() && matches!(reader.events.next(), Ok((Event::StreamEnd, _)));
-        let understood = if is_whole { text.len() } else { reader.tokens.last().map_or(0, |last| last.bytes.end) };
+        let understood =
+            if is_whole { text.len() } else { reader.tokens.last().map_or(0, |last| last.bytes.end) };
         Self { root: root.unwrap_or_default(), tokens: reader.tokens, understood }
     }
 

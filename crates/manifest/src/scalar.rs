@@ -65,7 +65,11 @@ fn typed(text: &str) -> Result<Option<Json>, Refusal> {
             return Err("JSON has no infinite or undefined numbers; quote the value");
         }
         // Only here must each `_` stand between digits.
-        _ if text.starts_with('.') && !text.split('_').is_sorted_by(|a, b| a.ends_with(is_digit) && b.starts_with(is_digit)) => None,
+        _ if text.starts_with('.')
+            && !text.split('_').is_sorted_by(|a, b| a.ends_with(is_digit) && b.starts_with(is_digit)) =>
+        {
+            None
+        }
         _ => {
             let digits = text.replace('_', "");
             let float = || digits.parse().ok().filter(|float: &f64| float.is_finite());

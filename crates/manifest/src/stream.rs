@@ -30,7 +30,10 @@ pub fn parse(name: &str, text: &str) -> Manifests {
     read(vec![Ok(File { name: name.to_owned(), text: text.to_owned() })], |document| document)
 }
 
-pub(crate) fn read<T: Send>(files: Vec<Result<File, Box<Fault>>>, keep: impl Fn(Document) -> T + Sync) -> Manifests<T> {
+pub(crate) fn read<T: Send>(
+    files: Vec<Result<File, Box<Fault>>>,
+    keep: impl Fn(Document) -> T + Sync,
+) -> Manifests<T> {
     let (mut parts, mut unread) = (Vec::new(), Vec::new());
     for file in files {
         match file {

@@ -1,12 +1,89 @@
-//! `marline render`.
+//! `marline render`: prints the Secrets that TemplatedSecrets would give.
 
-use std::process::ExitCode;
+use std::{io, process::ExitCode};
 
-use anyhow::{Result, bail};
+use anyhow::Result;
+use base64::{Engine, prelude::BASE64_STANDARD};
+use marline_api::{Json, output::Output};
+use marline_check::{Finding, Options, Report, World};
+use marline_manifest::Manifests;
+use serde_json::json;
+
+use crate::{
+    check::{self, Inputs, report},
+    options::print,
+};
+
+/// Mistakes in other kinds are for `marline check`.
+const KINDS: [&str; 4] = ["TemplatedSecret", "Secret", "ConfigMap", "ReferenceGrant"];
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    #[command(flatten)]
+    inputs: Inputs,
+    /// Print values that are text under stringData, not in base64
+    #[arg(long)]
+    decode: bool,
+    /// YAML documents, or one JSON object on each line
+    #[arg(short, long, value_name = "FORMAT", default_value = "yaml", value_parser = ["yaml", "json"])]
+    output: String,
+}
 
-pub async fn run(_: Args) -> Result<ExitCode> {
-    bail!("this command is not available")
+pub async fn run(Args { inputs, decode, output }: Args) -> Result<ExitCode> {
+    let (namespace, client) = inputs.connect().await?;
+    let Manifests { mut documents, faults } = inputs.read();
+    documents.retain(|document| KINDS.contains(&document.kind()));
+    let world = World::new(documents, &[], Options { namespace, strict: true, needs_values: true });
+    let Report { mut findings, secrets, .. } = check::judge(world, client).await?;
+    findings.extend(faults.into_iter().map(Finding::from));
+    for secret in secrets.iter().map(|secret| manifest(secret, decode)) {
+        print(&if output == "json" { format!("{secret}\n") } else { yaml(&secret)? })?;
+    }
+    report::sort(&mut findings);
+    eprint!("{}", report::text(&findings, &io::stderr()));
+    Ok(check::exit_code(&findings))
+}
+
+fn yaml(secret: &Json) -> Result<String> {
+    let options = serde_saphyr::ser_options! { prefer_block_scalars: false };
+    Ok(format!("---\n{}", serde_saphyr::to_string_with_options(secret, options)?))
+}
+
+/// The operator adds an owner and its own annotations, which hold what only a cluster knows.
+fn manifest(Output { id, r#type, data, labels, annotations, .. }: &Output, decode: bool) -> Json {
+    let metadata = json!({"name": id.name, "namespace": id.namespace});
+    let mut secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "type": r#type});
+    for (field, entries) in [("labels", labels), ("annotations", annotations)] {
+        entries.iter().for_each(|(key, value)| secret["metadata"][field][key] = value.as_str().into());
+    }
+    for (key, value) in data {
+        match str::from_utf8(value) {
+            Ok(text) if decode => secret["stringData"][key] = text.into(),
+            _ => secret["data"][key] = BASE64_STANDARD.encode(value).into(),
+        }
+    }
+    secret
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{
+        prelude::*,
+        test_runner::{Config, RngSeed},
+    };
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(Config { cases: 3000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn what_is_printed_reads_back_as_the_same_text(
+            text in "[-+]?0?[xobX]?[0-9_.eE]{0,4}|[yYnN]|on|No|<<|~|[ \t\r\n#:'\"a-]{0,6}|(?s).{0,4}",
+        ) {
+            let secret = json!({"stringData": {&text: text}});
+            let read = marline_manifest::parse("", &yaml(&secret).unwrap()).complete().unwrap();
+            prop_assert_eq!(&read[0].value, &secret);
+        }
+    }
 }

@@ -106,7 +106,8 @@ fn absurd_nesting_is_refused() {
 fn whatever_a_provider_may_send_can_be_stored_and_opened_again() {
     let mut accepted = 0;
     for (depth, (core, packed)) in (90..110).flat_map(|depth| {
-        [(Type::Bool, 0xc3), (Type::String, 0xa0), (Type::List(Type::Bool.into()), 0x90)].map(|core| (depth, core))
+        [(Type::Bool, 0xc3), (Type::String, 0xa0), (Type::List(Type::Bool.into()), 0x90)]
+            .map(|core| (depth, core))
     }) {
         let ty = (0..depth).fold(core, |ty, _| Type::List(ty.into()));
         if let Ok(value) = ty.decode_msgpack(&[vec![0x91; depth], vec![packed]].concat()) {
