@@ -29,7 +29,11 @@ mod transport;
 mod watch;
 mod worker;
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::HashMap,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use marline_api::{
     meta::Meta,
@@ -55,6 +59,7 @@ use crate::{
     events::{Event, Events},
     index::Index,
     queue::Priority,
+    sources::Started,
 };
 
 /// What all controllers share.
@@ -70,8 +75,8 @@ pub struct Runtime {
     /// The watches that [`Self::stand_in`] has started.
     stand_ins: Mutex<HashMap<Kind, Tasks>>,
     digest_key: OnceCell<DigestKey>,
-    secret_watch: OnceCell<()>,
-    config_map_watch: OnceCell<()>,
+    secret_watch: OnceLock<Started>,
+    config_map_watch: OnceLock<Started>,
 }
 
 impl Runtime {
@@ -85,8 +90,8 @@ impl Runtime {
             crd_changes: Sender::new(()),
             stand_ins: Mutex::default(),
             digest_key: OnceCell::new(),
-            secret_watch: OnceCell::new(),
-            config_map_watch: OnceCell::new(),
+            secret_watch: OnceLock::new(),
+            config_map_watch: OnceLock::new(),
         });
         let changes = runtime.crd_changes.clone();
         let crds = Objects::<IgnoredAny>::mirror(
@@ -106,7 +111,12 @@ impl Runtime {
         let grants = Objects::<Grant>::mirror(&runtime, grants, View::Whole, tasks, |index, id, grant| {
             index.set_grant(id, grant.and_then(|grant| grant.spec.clone().ok()));
         });
-        tokio::join!(crds.known(), grants.known(), runtime.watch_sources(Kind::secret()));
+        let secrets = async {
+            while runtime.watch_sources(Kind::secret()).await.is_err() {
+                tokio::time::sleep(Duration::from_secs(1)).await;
+            }
+        };
+        tokio::join!(crds.known(), grants.known(), secrets);
         runtime
     }
 

@@ -175,3 +175,6 @@ impl Order {
         Some(hold)
     }
 }
+
+#[cfg(test)]
+mod tests;

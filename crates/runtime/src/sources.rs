@@ -8,13 +8,16 @@ use std::sync::Arc;
 use http::Method;
 use marline_api::{Json, meta::Partial, names, resource::Resource, source::Source, status::Reason};
 use marline_refs::{Id, Kind};
-use tokio::sync::oneshot;
+use tokio::sync::watch;
 
 use crate::{
     ApiError, Client, Failure, Runtime, View,
     client::Call,
     watch::{Event, Item, Start, Watch},
 };
+
+/// Whether the watch of a kind of source has started, or why it may not.
+pub type Started = watch::Receiver<Option<Result<(), ApiError>>>;
 
 impl Client {
     /// The Secret or ConfigMap `id` as the server has it now.
@@ -29,7 +32,7 @@ impl Client {
 impl Runtime {
     /// The source `id` as the server has it now, with its values.
     pub async fn fetch(self: &Arc<Self>, id: &Id) -> Result<Option<Source>, ApiError> {
-        self.watch_sources(&id.kind).await;
+        self.watch_sources(&id.kind).await?;
         let ticket = self.index.lock().ticket(id);
         let source = self.client.source(id).await?;
         self.index.lock().fetched(id, ticket, source.clone());
@@ -52,7 +55,7 @@ impl Runtime {
 
     /// The sources that `all`, an id with no name at the end of an edge, stands for.
     pub async fn sources_in(self: &Arc<Self>, all: &Id) -> Result<Vec<Id>, Failure> {
-        self.watch_sources(&all.kind).await;
+        self.watch_sources(&all.kind).await?;
         let lock = self.index.lock().fetch_lock(all).ok_or(Failure::Stale)?;
         let _listing = lock.lock().await;
         let (ticket, mut listed) = (self.index.lock().ticket(all), Vec::new());
@@ -112,19 +115,25 @@ impl Runtime {
         }
     }
 
-    /// Returns once changes to the sources of `kind` are followed. They are until the process ends.
-    pub(crate) async fn watch_sources(self: &Arc<Self>, kind: &Kind) {
+    /// Returns once changes to the sources of `kind` are followed, which they then are until the process ends.
+    /// It fails while Marline has no right to follow them.
+    pub(crate) async fn watch_sources(self: &Arc<Self>, kind: &Kind) -> Result<(), ApiError> {
         let watch = if kind == Kind::secret() { &self.secret_watch } else { &self.config_map_watch };
-        let start = async || {
-            let (started, has_started) = oneshot::channel();
-            tokio::spawn(self.clone().follow(Resource::of_sources(kind), started));
-            has_started.await.ok();
+        let start = || {
+            let (sender, outcome) = watch::channel(None);
+            tokio::spawn(self.clone().follow(Resource::of_sources(kind), sender));
+            outcome
         };
-        watch.get_or_init(start).await;
+        let mut outcome = watch.get_or_init(start).clone();
+        let outcome = outcome.wait_for(Option::is_some).await.ok().and_then(|outcome| outcome.clone());
+        outcome.unwrap_or(Ok(()))
     }
 
-    async fn follow(self: Arc<Self>, resource: Resource, started: oneshot::Sender<()>) {
-        let mut started = Some(started);
+    async fn follow(
+        self: Arc<Self>,
+        resource: Resource,
+        outcome: watch::Sender<Option<Result<(), ApiError>>>,
+    ) {
         let handle = |event: Event| {
             let mut index = self.index.lock();
             if let Event::Changed(item) | Event::Deleted(item) = &event {
@@ -140,10 +149,10 @@ impl Runtime {
                 Event::Deleted(Item { id, version, .. }) if index.is_news(&id, version) => {
                     index.changed(&id, version, None);
                 }
-                Event::Synced { .. } => match started.take() {
-                    Some(started) => drop(started.send(())),
-                    None => index.distrust(&resource.kind),
-                },
+                Event::Synced { .. } if outcome.send_replace(Some(Ok(()))).is_some() => {
+                    index.distrust(&resource.kind)
+                }
+                Event::Refused(error) => drop(outcome.send_replace(Some(Err(error)))),
                 _ => {}
             }
         };

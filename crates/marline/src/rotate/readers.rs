@@ -58,7 +58,7 @@ fn attempt(reader: &Consumer, sources: &Sources, worker: &mut Worker) -> (Vec<St
             let inputs = reader.reads.iter().map(|read| (read.source.clone(), get(&read.source))).collect();
             match spec.render(&reader.id, &inputs, worker) {
                 Ok(output) => (Vec::new(), Some((output.id, output.data))),
-                Err(fault) => (vec![fault.problem.to_string()], None),
+                Err(fault) => (vec![fault.to_string()], None),
             }
         }
         Role::Kong(object) => (object.problems(&get).iter().map(ToString::to_string).collect(), None),

@@ -188,8 +188,9 @@ async fn a_password_that_reaches_its_role_through_a_template_is_confirmed_first_
 
 #[tokio::test]
 async fn an_administrator_rotates_the_password_that_it_connects_with() {
+    let lab = Lab::own().await;
     for is_templated in [true, false] {
-        let space = space().await;
+        let space = lab.space().await;
         space.lab.postgres().await;
         let postgres = Postgres::start().await.unwrap();
         postgres.run("CREATE ROLE boss SUPERUSER LOGIN PASSWORD 'one'").await;
@@ -208,10 +209,23 @@ async fn an_administrator_rotates_the_password_that_it_connects_with() {
         let boss = space.make_with(PG, "Role", metadata, spec).await;
         synced(&boss).await;
 
-        for news in [&["two"][..], &["three", "four", "five"]] {
+        let admin = postgres.admin().await.unwrap();
+        let query = "SELECT rolpassword FROM pg_authid WHERE rolname = 'boss'";
+        let hash = async || admin.query_one(query, &[]).await.unwrap().get::<_, String>(0);
+        // Plainly, again half-way, and with a kill after the provider's call has landed.
+        for news in [&["two"][..], &["three", "four", "five"], &["killed", "six"]] {
+            let before = hash().await;
             for new in news {
                 password.set("password", new).await;
-                tokio::time::sleep(std::time::Duration::from_millis(60)).await;
+                if *new == "killed" {
+                    while hash().await == before {}
+                    lab.crash().await;
+                } else {
+                    tokio::time::sleep(std::time::Duration::from_millis(60)).await;
+                }
+            }
+            if news[0] == "killed" {
+                lab.start().await;
             }
             settings["password"] = (*news.last().unwrap()).into();
             space.output("credentials").holds("json", settings.to_string()).await;

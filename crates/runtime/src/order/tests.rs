@@ -1,0 +1,133 @@
+//! One write to a Secret, with any graph below it and the turns in any order.
+
+use marline_api::{
+    confirmation::{CONFIRMED, CONFIRMS, Confirmation},
+    meta::{Meta, OwnerReference},
+    output::STAMP,
+    source::Source,
+    status::Status,
+};
+use marline_refs::{Kind, Origin, Stamp};
+use serde_json::json;
+
+use super::*;
+use crate::Limits;
+
+const KINDS: [&str; 3] = ["Template", "Role", "Workload"];
+
+#[derive(Default)]
+struct World {
+    index: Index,
+    version: u64,
+    /// What each consumer last acted on, and how often it has.
+    acted: HashMap<Id, (Stamp, usize)>,
+}
+
+fn secret(n: usize) -> Id {
+    Id::secret("n", &n.to_string())
+}
+
+impl World {
+    /// Adds the consumer `n` of `kind`. A template writes the Secret `n`.
+    fn add(&mut self, kind: &str, n: usize, reads: impl IntoIterator<Item = usize>) -> Id {
+        let id = Kind::new("", kind).id("n", &n.to_string());
+        let mut edges: Vec<_> = reads.into_iter().map(|n| Access::Reads.to(secret(n))).collect();
+        edges.extend((kind == "Template").then(|| Access::Writes.to(secret(n))));
+        self.index.set_edges(&id, Origin::Declared, edges);
+        let queue = self.index.queues.entry(id.kind.clone()).or_default();
+        queue.is_worked = true;
+        queue.admit(&id, "".into());
+        id
+    }
+
+    fn write(&mut self, id: &Id, value: Vec<u8>, meta: Meta) {
+        self.version += 1;
+        self.index.changed(id, self.version, Some(Source::new(meta, "Opaque", [("k".into(), value)].into())));
+    }
+
+    fn inputs(&self, id: &Id) -> (Stamp, Vec<u8>) {
+        let (mut stamp, mut value) = (Stamp::default(), Vec::new());
+        for source in self.index.targets(id, Access::Reads) {
+            let content = self.index.source(source).flatten().and_then(|source| source.content());
+            stamp.record_input(&Input::new(source, "k"), content);
+            value.extend(&content.unwrap().1["k"]);
+        }
+        (stamp, value)
+    }
+
+    fn act(&mut self, id: &Id) {
+        let (stamp, value) = self.inputs(id);
+        if &*id.kind.name == "Template" {
+            let owner =
+                OwnerReference { kind: "Template".into(), name: id.name.to_string(), ..Default::default() };
+            let annotations = [(STAMP.into(), json!(stamp).to_string())].into();
+            self.write(
+                &Id::secret("n", &id.name),
+                value,
+                Meta { annotations, owner_references: vec![owner], ..Meta::default() },
+            );
+        } else if &*id.kind.name == "Role" {
+            let mut status = Status::default();
+            status.set(CONFIRMS, Vec::from_iter(stamp.inputs()));
+            status.set(CONFIRMED, &stamp);
+            self.index.set_confirmation(id, Confirmation::of(&Meta::default(), &status));
+        }
+        let acted = self.acted.entry(id.clone()).or_default();
+        *acted = (stamp, acted.1 + 1);
+    }
+
+    /// Runs until nothing is left to do, but for the turns of `stuck`, which stay under way.
+    fn run(&mut self, running: &mut Vec<Id>, stuck: Option<&Id>, random: &mut fastrand::Rng) {
+        let (limits, now) = (Limits { lane: usize::MAX, total: usize::MAX }, Instant::now());
+        for _ in 0..10_000 {
+            for kind in KINDS {
+                let queue = self.index.queues.get_mut(&Kind::new("", kind)).unwrap();
+                running.extend(std::iter::from_fn(|| queue.pop(limits, now)).map(|(id, _)| id));
+            }
+            let ready = Vec::from_iter((0..running.len()).filter(|n| Some(&running[*n]) != stuck));
+            let Some(id) = random.choice(ready).map(|n| running.remove(n)) else { return };
+            let changed = self.inputs(&id).0.changed_since(&self.acted[&id].0);
+            if !changed.is_empty() {
+                let Ok(awaited) = self.index.awaited(&id, &changed) else { panic!("all sources are known") };
+                match awaited.filter(|_| &*id.kind.name != "Role") {
+                    Some(awaited) => drop(self.index.hold_back(&id, &changed, awaited)),
+                    None => self.act(&id),
+                }
+            }
+            self.index.end_turn(&id);
+            self.index.queues.get_mut(&id.kind).unwrap().finish(&id, &Ok(None), now);
+        }
+        panic!("it does not come to rest");
+    }
+}
+
+#[test]
+fn each_consumer_acts_once_and_no_workload_before_a_confirmer_of_its_values() {
+    for seed in 0..500 {
+        let (mut world, mut random) = (World::default(), fastrand::Rng::with_seed(seed));
+        let secrets = random.usize(2..9);
+        let mut some =
+            |below: usize| BTreeSet::from_iter((0..random.usize(1..4)).map(|_| random.usize(..below)));
+        let mut all: Vec<Id> = (1..secrets).map(|n| world.add("Template", n, some(n))).collect();
+        all.extend(some(secrets).into_iter().map(|n| world.add("Role", n, [n])));
+        let role = all.last().unwrap().clone();
+        let direct = world.add("Workload", 0, some(secrets).into_iter().chain([0]).collect::<BTreeSet<_>>());
+        all.extend([direct.clone(), world.add("Workload", 1, some(secrets))]);
+        world.write(&secret(0), b"old".into(), Meta::default());
+        all.iter().for_each(|id| world.act(id));
+
+        let mut running = Vec::new();
+        world.write(&secret(0), b"new".into(), Meta::default());
+        world.run(&mut running, Some(&role), &mut random);
+        assert_eq!(world.acted[&direct].1, 1, "seed {seed}: it overtook {role}");
+        world.run(&mut running, None, &mut random);
+        for id in &all {
+            assert!(
+                world.acted[id] == (world.inputs(id).0, 2),
+                "seed {seed}: {id} acted {} times",
+                world.acted[id].1 - 1
+            );
+        }
+        assert!(world.index.order.holds.is_empty() && world.index.order.waiters.is_empty(), "seed {seed}");
+    }
+}
