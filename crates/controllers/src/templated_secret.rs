@@ -28,7 +28,7 @@ impl TemplatedSecrets {
     pub fn watch(runtime: &Arc<Runtime>, tasks: &Tasks) -> Self {
         let edges = |id: &Id, spec: &Spec, _: &_| spec.edges(id);
         let objects = Objects::reconciled(runtime, templated_secret::resource(), tasks, edges);
-        Self { objects, workers: Workers::default() }
+        Self { objects, workers: Workers::new(tasks) }
     }
 
     /// What would happen to the output of each. It only reads.
@@ -44,14 +44,15 @@ impl TemplatedSecrets {
 
     async fn render(&self, object: &Object<Spec>) -> Result<Output, Failure> {
         let spec = object.spec.as_ref().map_err(Clone::clone)?;
-        match spec.render(&object.id, &self.objects.inputs(object).await?, &mut Quick).map_err(failure) {
+        let quick = spec.render(&object.id, &self.objects.inputs(object).await?, &mut Quick);
+        match quick.map_err(failure) {
             Err(Failure::Transient(_)) => self.render_in_worker(object).await,
             done => done,
         }
     }
 
     async fn render_in_worker(&self, object: &Object<Spec>) -> Result<Output, Failure> {
-        let turn = self.workers.turn(&object.id.namespace).await;
+        let turn = self.workers.turn(&object.id.namespace).await.ok_or(Failure::Stale)?;
         // The wait may have been long: the inputs may have changed, or the object be mended or gone.
         let inputs = self.objects.inputs(object).await?;
         let object = self.objects.newest(object)?;

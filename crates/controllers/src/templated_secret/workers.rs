@@ -2,11 +2,13 @@
 
 use std::{
     collections::HashMap,
+    future::pending,
     panic::resume_unwind,
     sync::{Arc, Weak},
 };
 
 use marline_api::templated_secret::Worker;
+use marline_runtime::Tasks;
 use parking_lot::Mutex;
 use tokio::{
     sync::{self, OwnedMutexGuard, Semaphore, SemaphorePermit},
@@ -18,7 +20,7 @@ const COUNT: usize = 2;
 
 pub struct Workers {
     idle: Mutex<Vec<Worker>>,
-    free: Semaphore,
+    free: Arc<Semaphore>,
     /// Each namespace queues on its own first. So `free` serves namespaces in turn, not objects.
     lines: Mutex<HashMap<Arc<str>, Weak<sync::Mutex<()>>>>,
 }
@@ -29,17 +31,31 @@ pub struct Turn<'a> {
     _held: (SemaphorePermit<'a>, OwnedMutexGuard<()>),
 }
 
-impl Default for Workers {
-    fn default() -> Self {
-        Self { idle: Mutex::default(), free: Semaphore::new(COUNT), lines: Mutex::default() }
+/// Sends away those who wait for a turn when it is dropped.
+struct Opening(Arc<Semaphore>);
+
+impl Drop for Opening {
+    fn drop(&mut self) {
+        self.0.close();
     }
 }
 
 impl Workers {
-    pub async fn turn(&self, namespace: &Arc<str>) -> Turn<'_> {
+    /// They give turns until `tasks` are stopped, so that a line of slow templates does not delay that.
+    pub fn new(tasks: &Tasks) -> Self {
+        let free = Arc::new(Semaphore::new(COUNT));
+        let opening = Opening(free.clone());
+        tasks.spawn_until_stopped(async move {
+            let _opening = opening;
+            pending().await
+        });
+        Self { idle: Mutex::default(), free, lines: Mutex::default() }
+    }
+
+    pub async fn turn(&self, namespace: &Arc<str>) -> Option<Turn<'_>> {
         let first_in_line = self.line(namespace).lock_owned().await;
-        let permit = self.free.acquire().await.expect("it is never closed");
-        Turn { idle: &self.idle, _held: (permit, first_in_line) }
+        let permit = self.free.acquire().await.ok()?;
+        Some(Turn { idle: &self.idle, _held: (permit, first_in_line) })
     }
 
     fn line(&self, namespace: &Arc<str>) -> Arc<sync::Mutex<()>> {
@@ -72,19 +88,23 @@ mod tests {
 
     use super::*;
 
-    #[test]
-    fn a_namespace_holds_one_worker_and_goes_to_the_back_for_its_next() {
-        let (workers, [a, b, c]) = (Workers::default(), ["a", "b", "c"].map(Arc::from));
-        let first = workers.turn(&a).now_or_never().unwrap();
+    #[tokio::test]
+    async fn a_namespace_holds_one_worker_and_goes_to_the_back_for_its_next() {
+        let tasks = Tasks::default();
+        let (workers, [a, b, c]) = (Workers::new(&tasks), ["a", "b", "c"].map(Arc::from));
+        let first = workers.turn(&a).now_or_never().flatten().unwrap();
         let mut again = pin!(workers.turn(&a));
         assert!((&mut again).now_or_never().is_none());
-        let _other = workers.turn(&b).now_or_never().unwrap();
+        let _other = workers.turn(&b).now_or_never().flatten().unwrap();
 
         let mut later = pin!(workers.turn(&c));
         assert!((&mut later).now_or_never().is_none());
         drop(first);
         assert!((&mut again).now_or_never().is_none());
-        drop(later.now_or_never().unwrap());
-        assert!(again.now_or_never().is_some());
+        drop(later.now_or_never().flatten().unwrap());
+        assert!(again.now_or_never().flatten().is_some());
+
+        tasks.stop().await;
+        assert!(workers.turn(&a).await.is_none());
     }
 }

@@ -22,8 +22,11 @@ async fn config_map(space: &Space, name: &str, data: Json) -> Handle {
 /// Runs a program of the lab in `folder`, and returns what it printed.
 async fn run(folder: &Path, line: &str) -> String {
     let (program, args) = line.split_once(' ').unwrap();
-    let output =
-        Command::new(programs::bin(program)).args(args.split(' ')).current_dir(folder).output().await;
+    let program = match program {
+        "keytool" => programs::plugin_dir().join("../../java/lib/jvm/bin/keytool"),
+        other => programs::bin(other),
+    };
+    let output = Command::new(program).args(args.split(' ')).current_dir(folder).output().await;
     let output = output.unwrap();
     assert!(output.status.success(), "{line}: {output:?}");
     String::from_utf8(output.stdout).unwrap()
@@ -140,7 +143,7 @@ async fn kubectl_and_postgresql_agree_with_the_credentials() {
 }
 
 #[tokio::test]
-async fn openssl_opens_the_key_stores() {
+async fn openssl_and_java_open_the_key_stores() {
     let (space, folder) = (space().await, tempfile::tempdir().unwrap());
     let openssl = async |args: &str| run(folder.path(), &format!("openssl {args}")).await;
     let read = |name: &str| fs::read_to_string(folder.path().join(name)).unwrap();
@@ -150,7 +153,8 @@ async fn openssl_opens_the_key_stores() {
     let render = json!({
         // The leaf need not come first.
         "keys.p12": "{{ (db['ca.crt'] ~ db['tls.crt']) | pkcs12('pässword', key=db['tls.key'], alias='web') }}",
-        "trust.p12": "{{ db['ca.crt'] | pkcs12('pässword') }}",
+        "trust.p12": "{{ db['ca.crt'] | pkcs12('changeit') }}",
+        "java.p12": "{{ (db['tls.crt'] ~ db['ca.crt'] ~ db['ca.crt']) | pkcs12('changeit', key=db['tls.key']) }}",
     });
     for (name, algorithm, form) in [
         ("rsa", "RSA", "pkey"),
@@ -174,10 +178,16 @@ async fn openssl_opens_the_key_stores() {
         let leaf = open("keys.p12 -nokeys -clcerts").await;
         assert!(leaf.contains("friendlyName: web") && leaf.ends_with(&certificate), "{leaf}");
         assert!(open("keys.p12 -nokeys -cacerts").await.ends_with(&read("ca.crt")));
-        assert!(open("trust.p12").await.ends_with(&read("ca.crt")));
+        assert!(openssl("pkcs12 -passin pass:changeit -in trust.p12").await.ends_with(&read("ca.crt")));
         open("keys.p12 -nocerts -noenc -out opened.key").await;
         assert_eq!(openssl("pkey -in opened.key -text").await, openssl("pkey -in tls.key -text").await);
     }
+    let keytool = async |args: &str| run(folder.path(), &format!("keytool {args} -storepass changeit")).await;
+    let keys = keytool("-list -v -keystore java.p12").await;
+    assert!(keys.contains("PrivateKeyEntry") && keys.contains("chain length: 2"), "{keys}");
+    assert!(keytool("-certreq -alias certificate -keystore java.p12").await.contains("CERTIFICATE REQUEST"));
+    assert!(keytool("-list -alias ca -keystore trust.p12").await.contains("trustedCertEntry"));
+
     db.set("tls.key", openssl("genpkey -algorithm ED25519").await).await;
     let template = space.handle(TEMPLATES, "TemplatedSecret", "rsa");
     template.says("Ready", "InvalidTemplate", "the key belongs to none of the certificates").await;
@@ -218,11 +228,8 @@ async fn runaways_end_and_salted_outputs_outlast_the_worker_and_the_operator() {
         ("{{ ([db.v * 99999] * 9999) ~ '' }}".into(), "more than 64 MiB"),
         (forking + "{{ s.a == s.b }}", "more than 5 seconds"),
     ];
-    let apply = async |(n, (text, _)): (usize, &(String, &str))| jinja(&wild, &format!("r{n}"), text).await;
-    let templates = join_all(runaways.iter().enumerate().map(apply)).await;
-    db.set("v", "second").await;
-    tame.output("looped").holds("k", "secondsecond").await;
-    for (template, (_, expected)) in templates.iter().zip(&runaways) {
+    for (text, expected) in &runaways {
+        let template = jinja(&wild, "kept", text).await;
         let message = template.says("Ready", "InvalidTemplate", expected).await;
         assert!(message.starts_with("spec.render[k]: ") && !message.contains("canary"), "{message}");
     }
@@ -232,8 +239,8 @@ async fn runaways_end_and_salted_outputs_outlast_the_worker_and_the_operator() {
         .says("Ready", "InvalidTemplate", "spec.render[k]: rendering needs")
         .await;
     wild.output("kept").holds("k", "good").await;
-    // Each of the two workers has at most 64 MiB of data.
-    assert!(lab.operator().resident().peak < 128 << 20 && lab.operator().children().len() <= 2);
+    // With two workers of 64 MiB, that makes 200.
+    assert!(lab.operator().resident().peak < 72 << 20 && lab.operator().children().len() <= 2);
     assert!(!lab.operator().log().contains("canary"));
 
     // A worker that is killed is no template's fault.
@@ -243,7 +250,6 @@ async fn runaways_end_and_salted_outputs_outlast_the_worker_and_the_operator() {
     db.set("v", "fourth").await;
     tame.output("looped").holds("k", "fourthfourth").await;
 
-    join_all(templates.iter().map(Handle::delete)).await;
     let (requests, before) = (lab.settle().await, tame.output("salted").get().await);
     lab.stop().await;
     lab.start().await;
@@ -254,4 +260,14 @@ async fn runaways_end_and_salted_outputs_outlast_the_worker_and_the_operator() {
     tame.output("salted").until("has changed", |secret| secret["data"] != before["data"]).await;
     db.set("v", "fourth").await;
     tame.output("salted").until("is as it was", |secret| secret["data"] == before["data"]).await;
+
+    // Minutes of work in one namespace hold up neither another nor the operator's exit.
+    let slow = async |n| jinja(&wild, &format!("slow{n}"), &runaways[9].0).await;
+    let slow = join_all((0..40).map(slow)).await;
+    db.set("v", "sixth").await;
+    tame.output("looped").holds("k", "sixthsixth").await;
+    let slow = join_all(slow.iter().map(Handle::get)).await;
+    assert!(slow.iter().filter(|template| template["status"].is_null()).count() > 30);
+    lab.stop().await;
+    assert!(!lab.operator().log().contains("unfinished"));
 }

@@ -51,6 +51,11 @@ fn text_keeps_its_line_ends() {
 }
 
 #[test]
+fn a_loop_can_be_left() {
+    assert_eq!(render("{% for key in db %}{{ key }}{% break %}{% endfor %}", ""), "user");
+}
+
+#[test]
 fn an_absent_source_can_be_asked_about_in_every_usual_way() {
     let text = "{{ gone.x | default('a') }} {{ gone | default('b') }} {{ 'c' if gone is undefined }} \
                 {{ 'd' if not gone }}{{ '!' if gone is defined or gone.x is defined or 'x' in gone }}\
