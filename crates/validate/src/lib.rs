@@ -21,7 +21,8 @@ pub use crate::{
     path::{Path, Step},
     pattern::Pattern,
     problem::{Problem, ProblemKind, nearest},
-    rules::Rule,
+    prune::RESOURCE_FIELDS,
+    rules::{Rule, value::field_for},
     schema::{Additional, ListType, Schema, Type, same_value},
 };
 

@@ -27,8 +27,13 @@ impl Pattern {
         }
     }
 
+    /// The same expression in the syntax of the `regex` crate.
+    pub fn translated(&self) -> String {
+        translate(&self.source)
+    }
+
     fn compiled(&self) -> &Result<Regex, regex::Error> {
-        self.compiled.get_or_init(|| Regex::new(&translate(&self.source)))
+        self.compiled.get_or_init(|| Regex::new(&self.translated()))
     }
 }
 

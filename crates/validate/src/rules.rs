@@ -4,9 +4,11 @@
 //! what it lacks is skipped, and never reported as broken.
 
 mod environment;
-mod value;
+mod reach;
+pub mod value;
 
 use std::{
+    fmt,
     panic::{self, AssertUnwindSafe},
     sync::{Arc, OnceLock},
 };
@@ -20,9 +22,6 @@ use crate::{
     problem::{Problem, ProblemKind},
     schema::{ListType, Schema, or_default},
 };
-
-/// The parser and the interpreter recurse once for each operator of a chain.
-const LENGTH_LIMIT: usize = 8 << 10;
 
 /// The request that an object comes with.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -58,29 +57,21 @@ struct Compiled {
     is_plain: bool,
 }
 
-/// Rules are the same if they accept the same, whatever they say.
+/// Rules are the same if their expressions are, whatever they say.
 impl PartialEq for Rule {
     fn eq(&self, other: &Self) -> bool {
-        self.optional_old_self == other.optional_old_self && self.tokens().eq(other.tokens())
+        (&self.source, self.optional_old_self) == (&other.source, other.optional_old_self)
+    }
+}
+
+/// The expression on one line, in backquotes.
+impl fmt::Display for Rule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "`{}`", self.source.split_whitespace().collect::<Vec<_>>().join(" "))
     }
 }
 
 impl Rule {
-    /// The expression without the white space outside its strings.
-    pub fn tokens(&self) -> impl Iterator<Item = char> {
-        let (mut quote, mut is_escaped) = (None, false);
-        self.source.chars().filter(move |c| {
-            match (quote, *c) {
-                _ if is_escaped => is_escaped = false,
-                (Some(_), '\\') => is_escaped = true,
-                (None, '"' | '\'') => quote = Some(*c),
-                (Some(open), _) if open == *c => quote = None,
-                _ => {}
-            }
-            quote.is_some() || !c.is_whitespace()
-        })
-    }
-
     /// Whether the expression has `name` as a word of its own.
     pub fn mentions(&self, name: &str) -> bool {
         let is_word = |c: char| c.is_alphanumeric() || c == '_';
@@ -92,14 +83,14 @@ impl Rule {
         self.mentions("oldSelf")
     }
 
-    /// Whether it can be parsed here. Optional syntax, such as `self.?name`, cannot.
-    pub fn compiles(&self) -> bool {
-        self.compiled().is_some()
+    /// Whether it is certain that the API server could not parse it either.
+    pub fn has_syntax_error(&self) -> bool {
+        reach::is_in_reach(&self.source) && self.compiled().is_none()
     }
 
     fn compiled(&self) -> Option<&Compiled> {
         let compile = || {
-            let source = Some(self.source.as_str()).filter(|source| source.len() <= LENGTH_LIMIT)?;
+            let source = Some(self.source.as_str()).filter(|source| reach::is_in_reach(source))?;
             let program = panic::catch_unwind(|| Program::compile(source).ok()).ok()??;
             let is_plain = program.references().functions().into_iter().all(environment::is_plain);
             Some(Arc::new(Compiled { program, is_plain }))
@@ -108,22 +99,17 @@ impl Rule {
     }
 
     fn evaluate(&self, scope: &Context, at: &Trail) -> Option<Problem> {
-        let source = || self.source.split_whitespace().collect::<Vec<_>>().join(" ");
         let skipped = |why: &str| {
-            Some(Problem::new(
-                at,
-                ProblemKind::Skipped,
-                format!("the rule `{}` was skipped: {why}", source()),
-            ))
+            Some(Problem::new(at, ProblemKind::Skipped, format!("the rule {self} was skipped: {why}")))
         };
         let Some(Compiled { program, is_plain }) = self.compiled() else {
             return skipped("it cannot be compiled here");
         };
-        let failed = |why: &str| format!("the rule `{}` cannot be evaluated: {why}", source());
+        let failed = |why: &str| format!("the rule {self} cannot be evaluated: {why}");
         let message = match panic::catch_unwind(AssertUnwindSafe(|| program.execute(scope))) {
             Ok(Ok(cel::Value::Bool(true))) => return None,
             Ok(Ok(cel::Value::Bool(false))) => {
-                self.message.clone().unwrap_or_else(|| format!("must satisfy `{}`", source()))
+                self.message.clone().unwrap_or_else(|| format!("must satisfy {self}"))
             }
             Ok(Err(ExecutionError::UndeclaredReference(name))) => {
                 return skipped(&format!("{name} is not available here"));

@@ -97,12 +97,12 @@ impl Schema {
         self.required.iter().any(|required| required == name)
     }
 
-    /// What is wrong with `value` as a value of this node alone, such as its default.
+    /// What is wrong with `value` as it stands, with no default filled in. A default itself is checked so.
     pub fn check(&self, value: &Json) -> Vec<Problem> {
-        let (mut value, mut problems) = (value.clone(), Vec::new());
-        prune::settle(self, &mut value, &Trail::Root, prune::Mode::default(), &mut problems);
-        if keywords::check(self, &value, &Trail::Root, &mut problems) {
-            rules::check(self, &value, &Trail::Root, rules::Write::Create, &mut problems);
+        let mut problems = Vec::new();
+        prune::settle(self, &mut value.clone(), &Trail::Root, prune::Mode::default(), &mut problems);
+        if keywords::check(self, value, &Trail::Root, &mut problems) {
+            rules::check(self, value, &Trail::Root, rules::Write::Create, &mut problems);
         }
         problems
     }

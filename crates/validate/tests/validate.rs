@@ -173,6 +173,8 @@ fn rules_see_what_the_api_server_shows_them() {
         "self.a__dash__b == 1 && self.a_b == 2.0 && self.map['a-b'] == 'c'",
         "self.at < timestamp('2025-01-01T00:00:00Z')",
         "!has(self.unset)",
+        "(((((((((true))))))))) && self.name != '((((((((((((((((((((.?'",
+        &format!("{}1 > 0", "1 + ".repeat(50)),
         r"!self.name.matches('^\\w+$')",
         "self.list.all(x, x > 0) && self.list.sum() == 3 && self.namespace.upperAscii() == 'NS'",
     ] {
@@ -203,6 +205,10 @@ fn a_rule_that_needs_what_is_lacking_is_skipped() {
         "self.?unset.orValue('') == ''",
         "type(self.name) == string || self.unset == ''",
         "((",
+        "!!false",
+        "a.B{c: 1} == 1",
+        &format!("{}false{}", "(".repeat(1000), ")".repeat(1000)),
+        &format!("{}1 < 0", "1 + ".repeat(1000)),
     ] {
         let problems = with_rule(json!({"rule": rule})).check(&sample());
         assert!(

@@ -103,6 +103,16 @@ fn string(format: Option<&str>, text: &str) -> Value {
     typed.unwrap_or_else(|| Value::String(Arc::new(text.into())))
 }
 
+/// The field of `schema` that a rule means by `identifier`.
+pub fn field_for<'a>(schema: &'a Schema, identifier: &str) -> Option<(&'a str, &'a Schema)> {
+    let reserved = identifier.strip_prefix("__").and_then(|word| word.strip_suffix("__"));
+    let plain = schema
+        .properties
+        .get_key_value(reserved.filter(|word| RESERVED.contains(word)).unwrap_or(identifier));
+    let found = plain.or_else(|| schema.properties.iter().find(|(name, _)| escape(name) == identifier));
+    found.map(|(name, field)| (name.as_str(), &**field))
+}
+
 fn escape(name: &str) -> String {
     if !name.contains(['_', '.', '-', '/']) {
         return name.into();
