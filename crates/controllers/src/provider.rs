@@ -2,6 +2,7 @@
 
 mod kinds;
 mod preview;
+mod release;
 
 use std::{
     collections::{HashMap, HashSet},
@@ -17,17 +18,18 @@ use marline_api::{
     mapping::Mapping,
     provider::{self, Spec},
     resource::Resource,
-    status::{READY, Reason},
+    status::{Problem, READY, Reason, Status},
 };
 use marline_managed::{Family, release_configs};
 use marline_refs::{Access, Id, Kind};
-use marline_runtime::{Controller, Failure, Limits, Object, Objects, Runtime, Tasks, crds::Installer};
+use marline_runtime::{Controller, Failure, Limits, Object, Objects, Runtime, Tasks};
 use parking_lot::Mutex;
 use tokio::time::timeout;
 
-use crate::drivers::{self, Loaded};
+use self::release::{Plan, Release};
 
 const PACKAGE: &str = "package";
+const SERVING: &str = "serving";
 const SERVING_DEADLINE: Duration = Duration::from_mins(1);
 
 /// The controller of Providers.
@@ -35,17 +37,17 @@ pub struct Providers {
     objects: Arc<Objects<Spec>>,
     plugin_dir: PathBuf,
     serving: Mutex<HashMap<Id, Arc<Serving>>>,
+    /// What each Provider last asked for, so that one which is refused need not be loaded for every retry.
+    latest: Mutex<HashMap<Id, Arc<Release>>>,
     /// Held while a Provider takes kinds, so that two cannot take the same.
     taking: tokio::sync::Mutex<()>,
 }
 
 /// A Provider whose resources are being reconciled.
 struct Serving {
-    driver: Arc<Loaded>,
-    mapping: String,
+    release: Arc<Release>,
     /// The kinds whose CRDs are another controller's.
     foreign: HashSet<Kind>,
-    installer: Installer,
     family: Arc<Family>,
 }
 
@@ -61,6 +63,7 @@ impl Providers {
             objects,
             plugin_dir: plugin_dir.to_owned(),
             serving: Mutex::default(),
+            latest: Mutex::default(),
             taking: Default::default(),
         }
     }
@@ -73,50 +76,63 @@ impl Providers {
 
     async fn serve(&self, object: &Object<Spec>) -> Result<(), Failure> {
         let (spec, mapping) = self.wanted(object).await?;
-        let current = self.serving.lock().get(&object.id).cloned();
-        let unchanged = current
-            .as_ref()
-            .filter(|current| current.driver.catalog.provider == *spec && current.mapping == mapping);
-        let driver = match unchanged {
-            Some(current) => current.driver.clone(),
-            None => self.load(object, spec, &mapping).await?,
+        let former = self.former(object, spec, &mapping);
+        let plan = async {
+            let release = self.release(object, spec, &mapping).await?;
+            self.latest.lock().insert(object.id.clone(), release.clone());
+            self.plan(&object.id, release).await
         };
-        let foreign = self.foreign_kinds(&driver.catalog);
-        // A running version is kept rather than strand anything. With none, serving the rest is better than nothing.
-        let dropped_configs = match self.check_none_stranded(&object.id, &driver.catalog).await {
-            Err(stranded) if current.is_some() && unchanged.is_none() => return Err(stranded),
-            checked => checked,
+        let refusal = match plan.await {
+            Ok(plan) => match plan.refusal() {
+                Some(refusal) if former.is_some() => refusal,
+                // With nothing to fall back on, serving what can be served is better than nothing.
+                _ => return self.carry_out(object, plan).await,
+            },
+            Err(failure) => failure,
         };
-        match unchanged.filter(|current| current.foreign == foreign) {
-            Some(current) => kinds::install(&current.installer, &driver.catalog, &foreign).await?,
-            None => self.switch(object, driver.clone(), mapping, foreign.clone()).await?,
-        }
-        release_configs(&self.objects.runtime, &dropped_configs?).await?;
-        Ok(kinds::check_all_served(&driver.catalog, &foreign)?)
+        let Some((spec, mapping)) = former else { return Err(refusal) };
+        let fall_back = async {
+            let release = self.release(object, &spec, &mapping).await?;
+            self.carry_out(object, self.plan(&object.id, release).await?).await
+        };
+        Err(match (fall_back.await, self.serving.lock().contains_key(&object.id)) {
+            (Err(Failure::Stale), _) => Failure::Stale,
+            (Err(Failure::Blocked(why) | Failure::Transient(why)), false) => refusal.map(|problem| Problem {
+                cause: format!("{}; what was served before cannot be served either: {why}", problem.cause),
+                ..problem
+            }),
+            _ => refusal,
+        })
     }
 
-    /// Puts `driver` in place of the running one, which keeps serving unless all checks pass.
-    async fn switch(
-        &self,
-        object: &Object<Spec>,
-        driver: Arc<Loaded>,
-        mapping: String,
-        foreign: HashSet<Kind>,
-    ) -> Result<(), Failure> {
-        let (runtime, catalog) = (&self.objects.runtime, driver.catalog.clone());
-        let installer = Installer::new(runtime, &kinds::server(&object.id));
+    async fn carry_out(&self, object: &Object<Spec>, plan: Plan) -> Result<(), Failure> {
+        let running = self.serving.lock().get(&object.id).cloned();
+        if running.is_some_and(|running| {
+            Arc::ptr_eq(&running.release, &plan.release) && running.foreign == plan.foreign
+        }) {
+            plan.install().await?;
+        } else {
+            self.switch(object, &plan).await?;
+        }
+        release_configs(&self.objects.runtime, &plan.dropped_configs).await?;
+        plan.outcome()
+    }
+
+    /// Puts the release of `plan` in place of the running one, which keeps serving unless all checks pass.
+    async fn switch(&self, object: &Object<Spec>, plan: &Plan) -> Result<(), Failure> {
+        let (runtime, driver) = (&self.objects.runtime, &plan.release.driver);
         {
             let _taking = self.taking.lock().await;
-            self.check_unshared(&object.id, &catalog)?;
-            kinds::install(&installer, &catalog, &foreign).await?;
+            self.check_unshared(&object.id, &driver.catalog)?;
+            plan.install().await?;
         }
         // Nothing is reconciled between the stop and the start, so the stop must not wait for a slow change.
         let running = self.serving.lock().get(&object.id).cloned();
         if let Some(running) = running {
             running.family.lull().await;
         }
-        self.forget(&object.id).await;
-        let family = Family::watch(runtime, catalog, driver.driver.clone(), &foreign);
+        self.stop(&object.id).await;
+        let family = Family::watch(runtime, driver.catalog.clone(), driver.driver.clone(), &plan.foreign);
         let caught_up = async {
             family.served().await;
             family.catch_up().await
@@ -128,10 +144,16 @@ impl Providers {
             return Err(failure);
         }
         family.run();
-        self.serving
-            .lock()
-            .insert(object.id.clone(), Arc::new(Serving { driver, mapping, foreign, installer, family }));
+        let serving = Serving { release: plan.release.clone(), foreign: plan.foreign.clone(), family };
+        self.serving.lock().insert(object.id.clone(), Arc::new(serving));
         Ok(())
+    }
+
+    async fn stop(&self, id: &Id) {
+        let serving = self.serving.lock().remove(id);
+        if let Some(serving) = serving {
+            serving.family.stop().await;
+        }
     }
 
     /// Lets the Provider go once it has no resources. Its CRDs stay.
@@ -161,13 +183,6 @@ impl Providers {
         let spec = object.spec.as_ref().map_err(Clone::clone)?;
         Ok((spec, spec.mapping_text(&self.objects.inputs(object).await?)?))
     }
-
-    async fn load(&self, object: &Object<Spec>, spec: &Spec, mapping: &str) -> Result<Arc<Loaded>, Failure> {
-        let (mapping, pinned) = (Mapping::parse(mapping)?, object.status.get(PACKAGE));
-        // Nothing watches the plugin folder or the registry, so even a refusal is tried again.
-        let loaded = drivers::load(&self.plugin_dir, spec.clone(), mapping, pinned.as_ref()).await;
-        loaded.map(Arc::new).map_err(Failure::Transient)
-    }
 }
 
 impl Controller for Providers {
@@ -190,18 +205,21 @@ impl Controller for Providers {
             self.objects.edit(object, |meta| meta.set_finalizer(IN_USE, true)).await?;
             self.serve(object).await
         };
-        let pin = self.serving.lock().get(&object.id).map(|serving| serving.driver.pin.clone());
-        let outcome = outcome.map(|()| (Reason::Available, String::new()));
+        let release = self.serving.lock().get(&object.id).map(|serving| serving.release.clone());
+        let record = |status: &mut Status| {
+            if let Some(release) = release {
+                status.set(PACKAGE, &release.driver.pin);
+                status.set(SERVING, release.choice());
+            }
+        };
         self.objects
-            .conclude(object, READY, outcome, |status| pin.iter().for_each(|pin| status.set(PACKAGE, pin)))
+            .conclude(object, READY, outcome.map(|()| (Reason::Available, String::new())), record)
             .await?;
         Ok(is_deleting.then_some(Duration::from_secs(1)))
     }
 
     async fn forget(&self, id: &Id) {
-        let serving = self.serving.lock().remove(id);
-        if let Some(serving) = serving {
-            serving.family.stop().await;
-        }
+        self.latest.lock().remove(id);
+        self.stop(id).await;
     }
 }

@@ -9,6 +9,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use http::Method;
 use marline_api::{Json, meta::Meta, names, resource::Resource, templated_secret};
 use marline_controllers::{provider::Providers, templated_secret::TemplatedSecrets};
+use marline_refs::Id;
 use marline_runtime::{
     Client, Runtime, Tasks, View,
     crds::{self, ADOPT},
@@ -55,9 +56,9 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     }
 
     let activity = activity::find(&client, &resource, &meta, &args.cluster.system_namespace);
-    let (activity, mut report) = tokio::try_join!(activity, preview(&client, &resource, &args))?;
+    let (activity, mut report) = tokio::try_join!(activity, preview(&client, &crd, &resource, &args))?;
     report.old_controller = activity;
-    report.verdict = match (args.dry_run, report.old_controller.is_empty()) {
+    report.verdict = match (args.dry_run, report.is_possible()) {
         (true, _) => Verdict::DryRun,
         (false, false) => Verdict::Refused,
         (false, true) => {
@@ -77,21 +78,29 @@ pub async fn run(args: Args) -> Result<ExitCode> {
 }
 
 /// Runs the operator's own logic on the kind's objects, short of every write.
-async fn preview(client: &Client, resource: &Resource, args: &Args) -> Result<Report> {
+async fn preview(client: &Client, crd: &Json, resource: &Resource, args: &Args) -> Result<Report> {
     let tasks = Tasks::default();
     let start = timeout(
         Duration::from_secs(30),
         Runtime::start(client.clone(), &args.cluster.system_namespace, &tasks),
     );
     let runtime = start.await.context("cannot watch CRDs, Secrets and ReferenceGrants in all namespaces")?;
-    let mut previews = if resource.kind == templated_secret::resource().kind {
-        TemplatedSecrets::watch(&runtime, &tasks).preview().await
+    let (manifest, mut previews) = if resource.kind == templated_secret::resource().kind {
+        let manifest = marline_schema::builtin_crds().into_iter().find(|own| crds::id(own) == resource.crd());
+        (
+            manifest.context("it is not Marline's kind")?,
+            TemplatedSecrets::watch(&runtime, &tasks).preview().await,
+        )
     } else {
         let previews = Providers::watch(&runtime, &args.plugins.dir()?, &tasks).preview(&resource.kind).await;
         previews.map_err(|failure| anyhow!(report::describe(&failure)))?
     };
-    previews.retain(|(id, _)| args.namespace.as_deref().is_none_or(|namespace| *id.namespace == *namespace));
-    Ok(Report::new(&resource.crd().name, previews))
+    let obstacles = crds::guard::obstacles(client, crd, &manifest).await;
+    let mut obstacles = obstacles.map_err(|failure| anyhow!(report::describe(&failure)))?;
+    let is_wanted = |id: &Id| args.namespace.as_deref().is_none_or(|namespace| *id.namespace == *namespace);
+    previews.retain(|(id, _)| is_wanted(id));
+    obstacles.objects.retain(|(id, _)| is_wanted(id));
+    Ok(Report::new(&resource.crd().name, previews, &obstacles))
 }
 
 /// Has the API server refuse to delete adopted CRDs, which the old package's uninstaller would try.

@@ -1,7 +1,9 @@
 //! Installs CustomResourceDefinitions, and leaves those of others alone until they are handed over.
 
+pub mod guard;
+
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::{BTreeSet, HashMap, HashSet},
     sync::Arc,
 };
 
@@ -18,7 +20,8 @@ use serde::Deserialize;
 use serde_json::json;
 use tokio::sync::watch::Receiver;
 
-use crate::{Failure, Runtime, View};
+use self::guard::{ALLOW_BREAKING, Obstacles};
+use crate::{Failure, Runtime, Severity, View, events::Event};
 
 /// The annotation by which an administrator hands another controller's CRD to Marline.
 pub const ADOPT: &str = "marline.dev/adopt";
@@ -78,60 +81,111 @@ pub struct Installer {
     server: String,
     /// Each CRD when it was last found or made right.
     checked: Mutex<HashMap<Id, Meta>>,
+    /// The CRDs that stored objects were last found to hold back.
+    held: Mutex<HashSet<Id>>,
+}
+
+/// A write that would make a CRD right.
+struct Step {
+    verb: Method,
+    path: String,
+    crd: Json,
 }
 
 impl Installer {
     /// An installer that marks its CRDs as served by `server`.
     pub fn new(runtime: &Arc<Runtime>, server: &str) -> Self {
-        Self { runtime: runtime.clone(), server: server.to_owned(), checked: Mutex::default() }
+        Self {
+            runtime: runtime.clone(),
+            server: server.to_owned(),
+            checked: Mutex::default(),
+            held: Mutex::default(),
+        }
     }
 
-    /// Creates the CRD `id`, or updates it in place if it differs from `manifest`. While nobody touches
-    /// it, this makes no request.
+    /// Creates the CRD `id`, or updates it in place if it differs from `manifest`. If stored objects stand in
+    /// the way, it fails with `BreakingChange`. While nobody touches the CRD, this makes no request.
     pub async fn ensure(&self, id: &Id, manifest: impl FnOnce() -> Json) -> Result<(), Failure> {
+        let Some(Step { verb, path, mut crd }) =
+            self.plan(id, manifest).await?.map_err(|held| held.problem())?
+        else {
+            return Ok(());
+        };
+        crd["metadata"]["annotations"][SERVED_BY] = self.server.as_str().into();
+        let reply = self.runtime.client.write(verb, &path, &crd).await?;
+        let meta = serde_json::from_slice::<Partial>(&reply).map_err(|_| Failure::Stale)?.metadata;
+        self.checked.lock().insert(id.clone(), meta);
+        Ok(())
+    }
+
+    /// What would stand in the way of [`Self::ensure`]. It changes no schema.
+    pub async fn obstacles(&self, id: &Id, manifest: impl FnOnce() -> Json) -> Result<Obstacles, Failure> {
+        if self.runtime.crd(id).is_none() {
+            return Ok(Obstacles::default());
+        }
+        Ok(self.plan(id, manifest).await?.err().unwrap_or_default())
+    }
+
+    async fn plan(
+        &self,
+        id: &Id,
+        manifest: impl FnOnce() -> Json,
+    ) -> Result<Result<Option<Step>, Obstacles>, Failure> {
         let (seen, checked) = (self.runtime.crd(id), self.checked.lock().get(id).cloned());
         let is_untouched = seen.as_ref().zip(checked.as_ref()).is_some_and(|(seen, checked)| {
             seen.resource_version <= checked.resource_version
                 || ((&seen.uid, seen.generation) == (&checked.uid, checked.generation)
                     && self.is_marked(seen))
         });
-        if !is_untouched {
-            let path = Resource::crds().path(id);
-            let live = if seen.or(checked).is_some() {
-                self.runtime.client.get(&path, View::Whole).await?
-            } else {
-                None
-            };
-            let meta = self.install(id, manifest(), live).await?;
-            self.checked.lock().insert(id.clone(), meta);
+        if is_untouched {
+            return Ok(Ok(None));
         }
-        Ok(())
+        let (client, path) = (&self.runtime.client, Resource::crds().path(id));
+        let live =
+            if seen.or(checked).is_some() { client.get::<Json>(&path, View::Whole).await? } else { None };
+        let Some(mut live) = live else {
+            return Ok(Ok(Some(Step {
+                verb: Method::POST,
+                path: Resource::crds().collection(""),
+                crd: manifest(),
+            })));
+        };
+        let meta = Meta::deserialize(&live["metadata"]).unwrap_or_default();
+        if !is_ours(&meta) {
+            return Err(not_ours(&id.name).into());
+        }
+        let manifest = keep_stored_versions(manifest(), &live);
+        // One being deleted is held by its objects' finalizers, so their controller must run. Once gone, it is
+        // made again.
+        if meta.is_deleting() || (live["spec"] == manifest["spec"] && self.is_marked(&meta)) {
+            self.checked.lock().insert(id.clone(), meta);
+            return Ok(Ok(None));
+        }
+        let obstacles = guard::obstacles(client, &live, &manifest).await?;
+        if !obstacles.is_empty() {
+            self.hold(id, &meta, &obstacles).await?;
+            return Ok(Err(obstacles));
+        }
+        self.held.lock().remove(id);
+        live["spec"] = manifest["spec"].clone();
+        live["metadata"]["ownerReferences"] = json!([]);
+        // Consent is for one change.
+        live["metadata"]["annotations"].as_object_mut().map(|annotations| annotations.remove(ALLOW_BREAKING));
+        Ok(Ok(Some(Step { verb: Method::PUT, path, crd: live })))
     }
 
-    async fn install(&self, id: &Id, manifest: Json, live: Option<Json>) -> Result<Meta, Failure> {
-        let (verb, path, mut crd) = match live {
-            None => (Method::POST, Resource::crds().collection(""), manifest),
-            Some(mut live) => {
-                let meta = Meta::deserialize(&live["metadata"]).unwrap_or_default();
-                if !is_ours(&meta) {
-                    return Err(not_ours(&id.name).into());
-                }
-                // Its objects' finalizers hold it, so their controller must run. Once gone, it is made again.
-                if meta.is_deleting() {
-                    return Ok(meta);
-                }
-                let spec = keep_stored_versions(manifest["spec"].clone(), &live);
-                if live["spec"] == spec && self.is_marked(&meta) {
-                    return Ok(meta);
-                }
-                live["spec"] = spec;
-                live["metadata"]["ownerReferences"] = json!([]);
-                (Method::PUT, Resource::crds().path(id), live)
-            }
-        };
-        crd["metadata"]["annotations"][SERVED_BY] = self.server.as_str().into();
-        let reply = self.runtime.client.write(verb, &path, &crd).await?;
-        Ok(serde_json::from_slice::<Partial>(&reply).map_err(|_| Failure::Stale)?.metadata)
+    async fn hold(&self, id: &Id, crd: &Meta, obstacles: &Obstacles) -> Result<(), Failure> {
+        // Whoever handed it over may go on to remove the old package, which must not collect it.
+        if !crd.owner_references.is_empty() {
+            let patch = json!({"metadata": {"ownerReferences": null}});
+            self.runtime.client.write(Method::PATCH, &Resource::crds().path(id), &patch).await?;
+        }
+        if self.held.lock().insert(id.clone()) {
+            let Problem { reason, cause, .. } = obstacles.problem();
+            let event = Event::new(&Resource::crds(), crd, Severity::Warning, &reason.to_string(), &cause);
+            self.runtime.events.offer(event);
+        }
+        Ok(())
     }
 
     /// With an owner, removing the package that first installed it would collect it and all its objects.
@@ -141,9 +195,9 @@ impl Installer {
 }
 
 /// The API server refuses to drop a version in which objects may be stored, so such a one stays, unserved.
-fn keep_stored_versions(mut spec: Json, live: &Json) -> Json {
+fn keep_stored_versions(mut manifest: Json, live: &Json) -> Json {
     let stored = live["status"]["storedVersions"].as_array().into_iter().flatten();
-    if let Some(versions) = spec["versions"].as_array_mut() {
+    if let Some(versions) = manifest["spec"]["versions"].as_array_mut() {
         for name in stored {
             if versions.iter().all(|version| version["name"] != *name) {
                 let mut version = versions[0].clone();
@@ -153,5 +207,5 @@ fn keep_stored_versions(mut spec: Json, live: &Json) -> Json {
             }
         }
     }
-    spec
+    manifest
 }

@@ -49,6 +49,17 @@ properties:
   status:
     type: object
     properties:
+      serving:
+        type: object
+        description: What is being served. While a change is refused it goes on being served, after a restart too.
+        properties:
+          source: {type: string}
+          version: {type: string}
+          resources: {type: array, items: {type: string}}
+          group: {type: string}
+          mirror: {type: string}
+          checksum: {type: string}
+          mapping: {type: string, description: "The text of the mapping, unless it is the one that Marline ships."}
       package:
         type: object
         description: What was downloaded. A later download of this version must have the same checksum.

@@ -13,8 +13,8 @@ use marline_api::{
 };
 use marline_refs::{Id, Kind};
 use marline_runtime::{
-    Failure, View,
-    crds::{self, Installer, SERVED_BY},
+    Client, Failure, View,
+    crds::{self, SERVED_BY},
 };
 
 use super::Providers;
@@ -24,24 +24,21 @@ pub fn server(provider: &Id) -> String {
     format!("provider/{}", provider.name)
 }
 
-pub async fn install(
-    installer: &Installer,
-    catalog: &Catalog,
-    foreign: &HashSet<Kind>,
-) -> Result<(), Failure> {
-    let own = catalog.resources().filter(|resource| !foreign.contains(&resource.kind));
-    let ensure = async |resource: &Resource| {
-        installer.ensure(&resource.crd(), || marline_schema::provider_crd(catalog, resource)).await
+/// Fails if Marline may not list one of the kinds of `catalog`. The API server says so even before a kind exists.
+pub async fn check_rights(client: &Client, catalog: &Catalog) -> Result<(), Failure> {
+    let kinds = catalog.resources().chain(catalog.types.iter().flat_map(|ty| ty.targets()));
+    let check = async |resource: &Resource| match client
+        .any(&resource.collection(""), View::Metadata, |_| true)
+        .await
+    {
+        Err(error) if error.code == 403 => Err(Failure::Transient(Reason::Forbidden.because(format_args!(
+            "Marline has no right to list {}; `marline rbac` prints the role that it needs",
+            resource.crd().name
+        )))),
+        // Any other failure is for the watch to deal with.
+        _ => Ok(()),
     };
-    stream::iter(own.map(ensure).collect::<Vec<_>>()).buffer_unordered(8).try_collect().await
-}
-
-/// Another controller's configs can be read as they are; its resources stay with it until adopted.
-pub fn check_all_served(catalog: &Catalog, foreign: &HashSet<Kind>) -> Result<(), Problem> {
-    let mut resources = catalog.types.iter().flat_map(|ty| &ty.resources);
-    resources
-        .find(|resource| foreign.contains(&resource.kind))
-        .map_or(Ok(()), |left| Err(crds::not_ours(&left.crd().name)))
+    stream::iter(kinds.map(check).collect::<Vec<_>>()).buffered(8).try_collect().await
 }
 
 impl Providers {
@@ -56,8 +53,9 @@ impl Providers {
     pub(super) fn check_unshared(&self, id: &Id, catalog: &Catalog) -> Result<(), Problem> {
         let serving = self.serving.lock();
         for other in self.objects.all().iter().map(|other| &other.id).filter(|other| *other != id) {
-            let is_running =
-                serving.get(other).is_some_and(|other| other.driver.catalog.configs == catalog.configs);
+            let is_running = serving
+                .get(other)
+                .is_some_and(|other| other.release.driver.catalog.configs == catalog.configs);
             let has = |resource: &Resource| {
                 self.objects
                     .runtime
@@ -113,18 +111,12 @@ impl Providers {
         Ok(first)
     }
 
-    /// Fails if a kind that `catalog` no longer has still owns something outside. Returns the config kinds
-    /// that it no longer has.
-    pub(super) async fn check_none_stranded(
-        &self,
-        provider: &Id,
-        catalog: &Catalog,
-    ) -> Result<Vec<Resource>, Failure> {
-        let (configs, dropped) = self.installed(provider, Some(catalog)).await?;
-        let Some(stranded) = self.first_of(&dropped, |meta| meta.has_finalizer(FINALIZER)).await? else {
-            return Ok(configs);
-        };
-        let cause = format!("{stranded} would no longer be served; list its type until it has been deleted");
-        Err(Failure::Transient(Reason::BreakingChange.because(cause).at("spec.resources")))
+    /// Says so if one of the `dropped` kinds still owns something outside.
+    pub(super) async fn stranded(&self, dropped: &[Resource]) -> Result<Option<Problem>, Failure> {
+        let first = self.first_of(dropped, |meta| meta.has_finalizer(FINALIZER)).await?;
+        Ok(first.map(|first| {
+            let cause = format!("{first} would no longer be served; list its type until it has been deleted");
+            Reason::BreakingChange.because(cause).at("spec.resources")
+        }))
     }
 }

@@ -1,6 +1,8 @@
 //! What serving a kind would do outside.
 
-use marline_api::{catalog::Catalog, mapping::Mapping, preview::Preview, resource::Resource, status::Reason};
+use marline_api::{
+    Json, catalog::Catalog, mapping::Mapping, preview::Preview, resource::Resource, status::Reason,
+};
 use marline_managed::Family;
 use marline_refs::{Id, Kind};
 use marline_runtime::Failure;
@@ -8,8 +10,9 @@ use marline_runtime::Failure;
 use super::Providers;
 
 impl Providers {
-    /// What would happen to each object of `kind` if the Provider that lists it served it. It only reads.
-    pub async fn preview(&self, kind: &Kind) -> Result<Vec<(Id, Result<Preview, Failure>)>, Failure> {
+    /// The CRD that `kind` would get if the Provider that lists it served it, and what would happen to each of
+    /// its objects. It only reads.
+    pub async fn preview(&self, kind: &Kind) -> Result<(Json, Vec<(Id, Result<Preview, Failure>)>), Failure> {
         self.objects.known().await;
         for object in self.objects.all() {
             let Ok((spec, mapping)) = self.wanted(&object).await else { continue };
@@ -18,7 +21,7 @@ impl Providers {
             if !groups.configs.iter().any(|config| kind.group.ends_with(&*config.kind.group)) {
                 continue;
             }
-            let driver = self.load(&object, spec, &mapping).await?;
+            let driver = &self.release(&object, spec, &mapping).await?.driver;
             let catalog = driver.catalog.clone();
             let Some(resource): Option<&Resource> =
                 catalog.resources().find(|resource| resource.kind == *kind)
@@ -32,7 +35,7 @@ impl Providers {
             let caught_up = family.catch_up().await;
             let previews = if caught_up.is_ok() { family.preview(resource).await } else { Vec::new() };
             family.stop().await;
-            return caught_up.map(|()| previews);
+            return caught_up.map(|()| (marline_schema::provider_crd(&catalog, resource), previews));
         }
         let cause = format!("no Provider lists the kind {} of {}; apply one first", kind.name, kind.group);
         Err(Reason::SourceNotFound.because(cause).into())

@@ -4,7 +4,10 @@ use std::fmt;
 
 use marline_api::preview::Preview;
 use marline_refs::Id;
-use marline_runtime::Failure;
+use marline_runtime::{
+    Failure,
+    crds::guard::{ALLOW_BREAKING, Obstacles},
+};
 use serde::Serialize;
 
 #[derive(Serialize)]
@@ -14,6 +17,8 @@ pub struct Report {
     /// Each sign that it is still active.
     pub old_controller: Vec<String>,
     objects: Vec<Line>,
+    /// Each way in which Marline's schema would harm a stored object.
+    breaking: Vec<String>,
     pub verdict: Verdict,
 }
 
@@ -36,7 +41,7 @@ struct Line {
 }
 
 impl Report {
-    pub fn new(crd: &str, previews: Vec<(Id, Result<Preview, Failure>)>) -> Self {
+    pub fn new(crd: &str, previews: Vec<(Id, Result<Preview, Failure>)>, obstacles: &Obstacles) -> Self {
         let line = |(id, preview): (Id, Result<Preview, Failure>)| {
             let (action, detail) = match &preview {
                 Ok(Preview::Update(fields)) => ("Update".to_owned(), fields.join(", ")),
@@ -52,13 +57,19 @@ impl Report {
             crd: crd.to_owned(),
             old_controller: Vec::new(),
             objects: previews.into_iter().map(line).collect(),
+            breaking: obstacles.lines().collect(),
             verdict: Verdict::DryRun,
         }
     }
 
+    /// Whether adopting would go through.
+    pub fn is_possible(&self) -> bool {
+        self.old_controller.is_empty() && self.breaking.is_empty()
+    }
+
     /// Whether adopting would go through and change nothing.
     pub fn is_clean(&self) -> bool {
-        self.old_controller.is_empty() && !self.objects.iter().any(|line| line.is_finding)
+        self.is_possible() && !self.objects.iter().any(|line| line.is_finding)
     }
 }
 
@@ -75,17 +86,29 @@ impl fmt::Display for Report {
         for Line { id, action, detail, .. } in findings {
             writeln!(f, "  {id}: {action}{}{detail}", if detail.is_empty() { "" } else { ": " })?;
         }
+        if !self.breaking.is_empty() {
+            writeln!(f, "BreakingChange: Marline's schema does not fit what is stored:")?;
+            self.breaking.iter().try_for_each(|harm| writeln!(f, "  {harm}"))?;
+        }
         writeln!(
             f,
             "The old controller {}",
             if self.old_controller.is_empty() { "shows no activity." } else { "is still active:" }
         )?;
         self.old_controller.iter().try_for_each(|sign| writeln!(f, "  {sign}"))?;
-        f.write_str(match self.verdict {
-            Verdict::DryRun => "Dry run: nothing was changed.\n",
-            Verdict::Refused => "Not adopted: stop the old controller first.\n",
-            Verdict::Adopted => "Adopted.\n",
-        })
+        match self.verdict {
+            Verdict::DryRun => writeln!(f, "Dry run: nothing was changed."),
+            Verdict::Refused if self.breaking.is_empty() => {
+                writeln!(f, "Not adopted: stop the old controller first.")
+            }
+            Verdict::Refused => {
+                writeln!(
+                    f,
+                    "Not adopted: change those objects first, or annotate the CRD with {ALLOW_BREAKING}=true."
+                )
+            }
+            Verdict::Adopted => writeln!(f, "Adopted."),
+        }
     }
 }
 

@@ -98,8 +98,21 @@ async fn templated_secrets_and_their_outputs_are_taken_over_in_place() {
     );
     assert!(crd.get().await["metadata"]["annotations"].is_null());
 
-    assert_eq!(lab.marline(&format!("adopt {CRD}")).await.0, 0);
+    // Neither the command nor the annotation goes through while an object would lose by it.
+    let (code, report) = lab.marline(&format!("adopt {CRD}")).await;
+    let harm = "/malformed': spec.data.k: must be a string, not a list";
+    assert!(code == 1 && report.contains(harm) && report.contains("Not adopted"), "{report}");
+    assert!(crd.get().await["metadata"]["annotations"].is_null());
+    crd.annotate("marline.dev/adopt", "true").await;
+    assert!(lab.within("default").await.event("BreakingChange").await.contains(harm));
+    assert_eq!(crd.get().await["metadata"]["generation"], 1);
+
+    crd.annotate("marline.dev/allow-breaking", "true").await;
+    let adopted = crd.until("has Marline's schema", |crd| crd["metadata"]["generation"] == 2).await;
+    assert!(adopted["metadata"]["annotations"]["marline.dev/allow-breaking"].is_null());
     template.reason("Ready", "UpToDate").await;
+    lab.settle().await;
+    assert_eq!(lab.marline(&format!("adopt {CRD}")).await.0, 0);
     borrower.reason("Ready", "NotGranted").await;
     malformed.says("Ready", "InvalidInput", "spec.data.k: the value has the wrong type").await;
     space.templated("t", json!({"data": {"A": "$(source > k)"}})).await.reason("Ready", "UpToDate").await;
@@ -159,6 +172,7 @@ async fn upjets_secret_keeps_reconciling_beside_the_providers_that_stay() {
         "providerConfigRef": {"name": "default"},
     });
     let secret = global.make_with(KEY_VAULT, "Secret", metadata, spec).await;
+    write_status(&secret, json!({"atProvider": {"unheardOf": "lost with no harm"}})).await;
     let mut usages = Vec::new();
     for user in [&secret, &vault] {
         let metadata = json!({"name": user.name, "labels": {"crossplane.io/provider-config": "default"}, "ownerReferences": reference_to(user).await});
@@ -166,7 +180,7 @@ async fn upjets_secret_keeps_reconciling_beside_the_providers_that_stay() {
     }
     let provider = provider(&space, &azure, &["azurerm_key_vault_secret"]).await;
     provider.says("Ready", "Conflict", &format!("marline adopt {CRD}")).await;
-    assert!(secret.get().await["status"].is_null() && config.get().await["status"].is_null());
+    assert!(secret.get().await["status"]["conditions"].is_null() && config.get().await["status"].is_null());
 
     source.set("value", "two").await;
     let (code, report) = lab.marline(&format!("adopt {CRD} --dry-run")).await;
@@ -209,4 +223,40 @@ async fn upjets_secret_keeps_reconciling_beside_the_providers_that_stay() {
             config["metadata"]["finalizers"] == json!(["in-use.crossplane.io"])
         })
         .await;
+}
+
+#[tokio::test]
+async fn an_annotated_crd_keeps_its_schema_while_an_object_would_lose_a_field() {
+    let space = space().await;
+    let (global, api) = (space.global(), "moving.example.com/v1alpha1");
+    let package = global.handle("v1", "Namespace", &space.name);
+    let metadata = json!({"ownerReferences": reference_to(&package).await});
+    let crd = foreign_crd(&global, api, "Pet", "Cluster", metadata).await;
+    // What is blank is what a Go controller writes for a field that was left out.
+    let blank = json!({"forProvider": {"unheardOf": {}}, "writeConnectionSecretToRef": {"name": "", "namespace": ""}});
+    let mut spec = blank.clone();
+    spec["publishConnectionDetailsTo"] = json!({"name": "hunter2"});
+    let pet = global.make(api, "Pet", "rex", spec).await;
+    crd.annotate("marline.dev/adopt", "true").await;
+
+    let spec = json!({"source": "hashicorp/random", "version": "3.9.0", "group": "moving.example.com", "resources": ["random_pet"]});
+    let provider = space.provider("moving", spec).await;
+    let message = provider.reason("Ready", "BreakingChange").await;
+    assert!(
+        message.contains("stored: Pet 'rex': spec.publishConnectionDetailsTo: would be erased; change"),
+        "{message}"
+    );
+    let (held, untouched) = (crd.get().await, pet.get().await);
+    assert_eq!(
+        json!([
+            held["metadata"]["generation"],
+            held["metadata"]["ownerReferences"],
+            untouched["metadata"]["finalizers"]
+        ]),
+        json!([1, null, null])
+    );
+
+    pet.patch(json!({"spec": {"publishConnectionDetailsTo": null}})).await;
+    provider.reason("Ready", "Available").await;
+    assert_eq!(crd.get().await["metadata"]["generation"], 2);
 }

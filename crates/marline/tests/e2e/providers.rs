@@ -1,5 +1,7 @@
 //! The Provider object: bad input, downloads, mappings, changes and removal.
 
+mod upgrades;
+
 use std::{
     io::{Cursor, Write},
     sync::Arc,
@@ -172,9 +174,11 @@ async fn neither_a_provider_nor_a_kind_goes_while_it_has_resources() {
     provider.says("Ready", "BreakingChange", "/app' would no longer be served").await;
     space.password("second").await;
     postgres.comes_to_accept("app", "second").await;
-    // After a restart there is no former version to keep, and the kinds still listed must not suffer.
+    // A restart changes nothing: both the kind that was dropped and those still listed are served.
     lab.stop().await;
+    space.password("third").await;
     lab.start().await;
+    postgres.comes_to_accept("app", "third").await;
     let database = space.make(PG, "Database", "db", json!({"forProvider": {}})).await;
     synced(&database).await;
     provider.reason("Ready", "BreakingChange").await;
