@@ -1,0 +1,74 @@
+# Definitions at the edge of what the API server takes, some on each side.
+
+specs:
+  - {}
+  - {type: array}
+  - {type: [string, "null"]}
+  - {type: array, items: [{type: string}]}
+  - {type: array, items: {type: string}, uniqueItems: true}
+  - {type: array, items: {type: string}, uniqueItems: false}
+  - {type: string, minLenght: 1}
+  - {type: string, title: a, example: a, externalDocs: {url: a}, description: null}
+  - {type: object, $ref: "#/a"}
+  - {type: object, patternProperties: {a: {type: string}}}
+  - {type: string, pattern: "(?=a)"}
+  - {type: string, pattern: "[a"}
+  - {type: string, pattern: '^[\w-.]{a}$'}
+  - {type: object, properties: {a: {type: string}}, additionalProperties: false}
+  - {type: object, properties: {a: {type: string}}, additionalProperties: true}
+  - {type: object, properties: {a: {type: string}}, additionalProperties: {type: string}}
+  - {type: object, x-kubernetes-preserve-unknown-fields: false}
+  - {type: object, x-kubernetes-map-type: loose}
+  - {type: string, x-kubernetes-map-type: atomic}
+  - {type: string, x-kubernetes-list-type: set}
+  - {type: object, default: {a: 1}}
+  - {type: object, x-kubernetes-embedded-resource: true}
+  - {type: object, x-kubernetes-embedded-resource: true, x-kubernetes-preserve-unknown-fields: true}
+  - {x-kubernetes-embedded-resource: true, x-kubernetes-preserve-unknown-fields: true}
+  - {x-kubernetes-int-or-string: true, x-kubernetes-preserve-unknown-fields: true}
+  - {x-kubernetes-int-or-string: true, anyOf: [{type: integer}, {type: string}]}
+  - {x-kubernetes-int-or-string: true, allOf: [{anyOf: [{type: integer}, {type: string}]}, {minimum: 1}]}
+  - {type: string, anyOf: [{type: string}]}
+  - {type: string, oneOf: [{description: a}]}
+  - {type: object, not: {properties: {a: {default: 1}}}}
+  - {type: object, oneOf: [{properties: {a: {minimum: 1}}}]}
+  - {type: array, items: {type: object}, x-kubernetes-list-type: set}
+  - {type: array, items: {type: object, x-kubernetes-map-type: atomic}, x-kubernetes-list-type: set}
+  - {type: array, items: {type: object}, x-kubernetes-list-type: map}
+  - {type: array, items: {type: object, properties: {a: {type: string}}}, x-kubernetes-list-type: map, x-kubernetes-list-map-keys: [a]}
+  - {type: array, items: {type: object, properties: {a: {type: string, default: a}}}, x-kubernetes-list-type: map, x-kubernetes-list-map-keys: [a]}
+  - {type: string, x-kubernetes-validations: [{rule: "self = 'a'"}]}
+  - {type: string, x-kubernetes-validations: [{rule: ""}]}
+  - {type: string, x-kubernetes-validations: [{rule: "true", optionalOldSelf: true}]}
+  - {type: object, properties: {a: {type: string}}, x-kubernetes-validations: [{rule: has(self.b)}]}
+  - {type: object, properties: {a: {type: string}}, x-kubernetes-validations: [{rule: "self.?a.orValue('self.b') == ''"}]}
+  - {type: object, properties: {a-b: {type: string}, if: {type: string}}, x-kubernetes-validations: [{rule: self.a__dash__b.startsWith(self.__if__)}]}
+  - {type: object, properties: {a: {x-kubernetes-preserve-unknown-fields: true}}, x-kubernetes-validations: [{rule: has(self.a)}]}
+  - {x-kubernetes-preserve-unknown-fields: true, x-kubernetes-validations: [{rule: "true"}]}
+  - {type: array, maxItems: 2, items: {type: integer, x-kubernetes-validations: [{rule: self == oldSelf}]}}
+
+roots:
+  - {type: string}
+  - {x-kubernetes-preserve-unknown-fields: true}
+  - {type: object, nullable: true}
+  - {type: object, additionalProperties: {type: string}}
+  - {type: object, properties: {kind: {type: integer}}}
+  - {type: object, properties: {metadata: {type: object, properties: {name: {type: string, maxLength: 9}}}}}
+  - {type: object, properties: {metadata: {type: object, properties: {labels: {type: object}}}}}
+  - {type: object, properties: {metadata: {type: object, description: a}}}
+  - {type: object, oneOf: [{properties: {a: {minimum: 1}}}]}
+  - {type: object, properties: {a: {type: integer}}, oneOf: [{properties: {a: {minimum: 1}}}]}
+  - {type: object, x-kubernetes-validations: [{rule: "self.metadata.name != self.kind"}]}
+
+definitions:
+  - {}
+  - {metadata: {name: other.example.com}}
+  - {metadata: {name: things.example}, spec: {group: example}}
+  - {metadata: {name: things.a.k8s.io}, spec: {group: a.k8s.io}}
+  - {spec: {names: {kind: My_Thing}}}
+  - {spec: {names: {singular: Thing}}}
+  - {spec: {scope: Global}}
+  - {spec: {preserveUnknownFields: true}}
+  - {spec: {versions: [{storage: false}]}}
+  - {spec: {versions: [{name: V1}]}}
+  - {spec: {versions: [{subresources: {status: {}}, schema: {openAPIV3Schema: {minProperties: 1}}}]}}
