@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// What the target of a reference is to its owner.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Role {
     /// A Secret that it reads.
     Secret,
@@ -25,7 +25,7 @@ pub enum Role {
 }
 
 /// A field that names another object.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Reference {
     /// The field, such as `spec.users[0].passwordSecretRef`.
     pub field: Box<str>,
@@ -49,10 +49,9 @@ impl Role {
 impl Reference {
     /// Checks that it could name something. What cannot is not quoted: it may be a value in the wrong field.
     pub fn check(&self) -> Result<(), Problem> {
-        let Id { namespace, name, .. } = &self.target;
-        let part = if !names::is_dns_subdomain(name) {
+        let part = if !names::is_dns_subdomain(&self.target.name) {
             "name"
-        } else if self.target.is_namespaced() && !names::is_dns_label(namespace) {
+        } else if self.target.is_namespaced() && !names::is_dns_label(&self.target.namespace) {
             "namespace"
         } else if self.key.as_ref().is_some_and(|key| !names::is_secret_key(key)) {
             "key"
@@ -101,8 +100,7 @@ impl Reference {
 
 /// The namespaced object `name`, by default in the namespace of `owner`.
 fn within(owner: &Id, kind: &Kind, namespace: Option<&str>, name: &str) -> Option<Id> {
-    let namespace = namespace.map_or_else(|| owner.namespace.clone(), Arc::from);
-    Some(Id { kind: kind.clone(), namespace, name: name.into() }).filter(Id::is_namespaced)
+    Some(kind.id(namespace.unwrap_or(&owner.namespace), name)).filter(Id::is_namespaced)
 }
 
 /// Go's controllers write a text that is not set as an empty one.

@@ -75,7 +75,7 @@ impl Assessor<'_> {
         for (n, references) in seen.references.iter().enumerate() {
             let rules: Vec<_> = rules.iter().copied().filter(|rule| rule.paths == n).collect();
             for reference in references.iter().filter(|_| !rules.is_empty()) {
-                let Reference { field, target, key, optional, role } = reference;
+                let Reference { field, target, key, optional, role } = &**reference;
                 if let Err(problem) = reference.check() {
                     self.report(problem, &rules);
                     continue;

@@ -25,13 +25,18 @@ const CONCURRENCY: usize = 16;
 pub struct Guard {
     /// The objects whose marks may be wrong.
     doubtful: Mutex<HashSet<Id>>,
-    /// Where the kinds live that a sweep has found marks on. They may no longer be watched.
-    swept: Mutex<HashMap<Kind, Resource>>,
+    /// Where each kind lives that may have marks. Those have to go even when it is no longer watched.
+    resources: Mutex<HashMap<Kind, Resource>>,
     changes: Notify,
     flushing: tokio::sync::Mutex<()>,
 }
 
 impl Guard {
+    /// Notes that objects of `resource` may have marks.
+    pub fn learn(&self, resource: &Resource) {
+        self.resources.lock().insert(resource.kind.clone(), resource.clone());
+    }
+
     /// Has the marks of `targets` checked soon.
     pub fn check(&self, targets: impl IntoIterator<Item = Id>) {
         for target in targets {
@@ -69,7 +74,7 @@ impl Guard {
     pub async fn sweep(&self, shared: &Shared) -> Result<(), ApiError> {
         let check = |resource: &Resource, target: Id, meta: &Meta| {
             if wanted(shared, &target, meta).patch(meta).is_some() {
-                self.swept.lock().insert(resource.kind.clone(), resource.clone());
+                self.learn(resource);
                 self.check([target]);
             }
         };
@@ -79,16 +84,12 @@ impl Guard {
     }
 
     async fn mark(&self, shared: &Shared, target: Id) {
-        let watched = || Some(shared.watch(&target.kind)?.plan.resource.clone());
-        let swept = || self.swept.lock().get(&target.kind).cloned();
-        let resource = target.is_secret().then(Resource::secrets).or_else(watched).or_else(swept);
-        // When a kind is no longer watched, a sweep follows.
-        let marked = match resource.map(|resource| resource.path(&target)) {
-            Some(path) => {
-                set_marks(&shared.runtime.client, &path, |meta| wanted(shared, &target, meta)).await
-            }
-            None => Ok(()),
+        let path = if target.is_secret() {
+            Resource::secrets().path(&target)
+        } else {
+            self.resources.lock()[&target.kind].path(&target)
         };
+        let marked = set_marks(&shared.runtime.client, &path, |meta| wanted(shared, &target, meta)).await;
         let problem = marked
             .err()
             .map(|error| Reason::ReconcileError.because(error).within(format_args!("cannot mark {target}")));

@@ -59,8 +59,8 @@ pub struct Change {
 
 #[derive(Default)]
 pub struct Ledger {
-    findings: BTreeMap<Arc<Id>, Finding>,
-    users: HashMap<Id, BTreeSet<Arc<Id>>>,
+    findings: BTreeMap<Id, Finding>,
+    users: HashMap<Id, BTreeSet<Id>>,
     broken: HashMap<Kind, usize>,
     /// The objects that could not be assessed or nudged.
     pub stuck: BTreeMap<Id, Problem>,
@@ -74,14 +74,11 @@ impl Ledger {
         if self.findings.get(id) == new.as_ref() {
             return Change::default();
         }
-        let (id, old) = match self.findings.remove_entry(id) {
-            Some((id, old)) => (id, Some(old)),
-            None => (Arc::new(id.clone()), None),
-        };
+        let old = self.findings.remove(id);
         let [was, is] =
             [&old, &new].map(|finding| finding.as_ref().map_or(&[][..], |finding| &finding.claims));
         for Claim { target, .. } in was {
-            if self.users.get_mut(target).is_some_and(|users| users.remove(&id) && users.is_empty()) {
+            if self.users.get_mut(target).is_some_and(|users| users.remove(id) && users.is_empty()) {
                 self.users.remove(target);
             }
         }
@@ -98,13 +95,13 @@ impl Ledger {
         let stray =
             old.as_ref().map(|old| old.memo).filter(|memo| new.as_ref().is_none_or(|new| new.memo != *memo));
         let change = Change { released, stray, is_counted: was != is || stray.is_some() };
-        self.findings.extend(new.map(|new| (id, new)));
+        self.findings.extend(new.map(|new| (id.clone(), new)));
         change
     }
 
     /// The findings about the objects of `kind`, by namespace and name.
     pub fn of<'a>(&'a self, kind: &'a Kind) -> impl Iterator<Item = (&'a Id, &'a Finding)> {
-        let findings = self.findings.range(kind.id("", "")..).map(|(id, finding)| (&**id, finding));
+        let findings = self.findings.range(kind.id("", "")..);
         findings.take_while(move |(id, _)| id.kind == *kind)
     }
 
@@ -116,7 +113,7 @@ impl Ledger {
     pub fn users<'a>(&'a self, target: &'a Id) -> impl Iterator<Item = (&'a Id, Option<&'a str>)> {
         self.users.get(target).into_iter().flatten().flat_map(move |user| {
             let claims = self.findings[user].claims.iter().filter(move |claim| claim.target == *target);
-            claims.map(move |claim| (&**user, claim.key.as_deref()))
+            claims.map(move |claim| (user, claim.key.as_deref()))
         })
     }
 

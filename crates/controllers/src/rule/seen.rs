@@ -1,5 +1,7 @@
 //! The little that is kept of another controller's object.
 
+use std::{collections::HashSet, sync::Arc};
+
 use marline_api::{
     Json,
     meta::Meta,
@@ -7,6 +9,8 @@ use marline_api::{
 };
 use marline_kong::KongKind;
 use marline_refs::{Access, Edge, Facet, Id};
+
+use parking_lot::Mutex;
 
 use super::plan::{Plan, namespaces};
 
@@ -16,7 +20,7 @@ pub const LIMIT: usize = 1000;
 #[derive(Default)]
 pub struct Seen {
     /// The references under each of the plan's paths, but for those that `kong` has.
-    pub references: Box<[Box<[Reference]>]>,
+    pub references: Box<[Box<[Arc<Reference>]>]>,
     pub kong: marline_kong::Object,
     /// Whether it has more references than the [`LIMIT`], so that none is kept.
     pub is_too_large: bool,
@@ -24,9 +28,31 @@ pub struct Seen {
     pub nudge: Option<Nudge>,
 }
 
+/// Holds each reference once, since most objects of a kind name the same config and many the same Secret.
+#[derive(Default)]
+pub struct Pool(Mutex<HashSet<Arc<Reference>>>);
+
+impl Pool {
+    fn share(&self, reference: Reference) -> Arc<Reference> {
+        let mut pool = self.0.lock();
+        if let Some(shared) = pool.get(&reference) {
+            return shared.clone();
+        }
+        // With room for as many again afterwards, cleaning costs each reference a constant.
+        if pool.len() == pool.capacity() {
+            pool.retain(|shared| Arc::strong_count(shared) > 1);
+            let kept = pool.len();
+            pool.reserve(kept);
+        }
+        let shared = Arc::new(reference);
+        pool.insert(shared.clone());
+        shared
+    }
+}
+
 impl Seen {
     /// Reads the object `id` and trims its metadata. Gives nothing if `plan` has no use for it.
-    pub fn read(plan: &Plan, id: &Id, meta: &mut Meta, json: &[u8]) -> Option<Self> {
+    pub fn read(plan: &Plan, pool: &Pool, id: &Id, meta: &mut Meta, json: &[u8]) -> Option<Self> {
         let mut seen = Self::default();
         if plan.kong.is_some() || !plan.rules.is_empty() {
             let (id, object) =
@@ -41,7 +67,7 @@ impl Seen {
                 references.retain(|reference| {
                     of_kong.iter().take(LIMIT).all(|other| *other.field != *reference.field)
                 });
-                references.into_boxed_slice()
+                references.into_iter().map(|reference| pool.share(reference)).collect::<Box<[_]>>()
             });
             seen.references = references.collect();
             if of_kong.is_empty() && plan.rules.is_empty() && !plan.is_target {
@@ -95,4 +121,23 @@ fn trim(meta: &mut Meta, plan: &Plan) {
         meta.generation = 0;
     }
     (meta.finalizers, meta.owner_references) = Default::default();
+}
+
+#[cfg(test)]
+mod tests {
+    use marline_api::rule::Role;
+
+    use super::*;
+
+    #[test]
+    fn a_pool_shares_what_is_held_and_drops_what_is_not() {
+        let reference = |n: usize| {
+            let target = Id::secret("a", &n.to_string());
+            Reference { field: "secretRef".into(), target, key: None, optional: false, role: Role::Secret }
+        };
+        let pool = Pool::default();
+        let held = pool.share(reference(0));
+        (1..1000).for_each(|n| drop(pool.share(reference(n))));
+        assert!(Arc::ptr_eq(&held, &pool.share(reference(0))) && pool.0.lock().len() < 10);
+    }
 }

@@ -146,8 +146,15 @@ impl Supervisor {
     /// Removes what no rule calls for any more.
     async fn tidy(&self) -> Result<(), Failure> {
         let shared = &self.shared;
-        let protects =
-            || shared.rules.all().iter().any(|rule| rule.spec.as_ref().is_ok_and(|spec| spec.protect));
+        // A rule that has just gone still counts until the watches have followed.
+        let protects = || {
+            let is_planned = shared
+                .watches
+                .lock()
+                .values()
+                .any(|watch| watch.plan.rules.iter().any(|rule| rule.spec.protect));
+            is_planned || shared.rules.all().iter().flat_map(|rule| &rule.spec).any(|spec| spec.protect)
+        };
         if protects() {
             self.in_use.install().await?;
         }

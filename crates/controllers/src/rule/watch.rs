@@ -17,7 +17,12 @@ use marline_refs::{Facet, Id};
 use marline_runtime::{Controller, Failure, Object, Objects, Tasks, View, backoff};
 use tokio::time::{sleep, timeout};
 
-use super::{plan::Plan, rights, seen::Seen, shared::Shared};
+use super::{
+    plan::Plan,
+    rights,
+    seen::{Pool, Seen},
+    shared::Shared,
+};
 
 /// A kind that is not listed within this long, as when its conversion webhook is down, holds up no other.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -45,13 +50,14 @@ impl Watch {
         let (plan, tasks) = (Arc::new(plan), Tasks::default());
         let has_fields = !plan.rules.is_empty()
             || plan.kong.is_some_and(|kind| kind.is_plugin() || kind == KongKind::Consumer);
-        let (for_reading, for_edges) = (plan.clone(), plan.clone());
+        let (for_reading, for_edges, pool) = (plan.clone(), plan.clone(), Pool::default());
+        shared.guard.learn(&plan.resource);
         let objects = Objects::projected(
             &shared.runtime,
             plan.resource.clone().facet(Facet::Guarded),
             if has_fields { View::Whole } else { View::Metadata },
             &tasks,
-            move |id, meta, json| Seen::read(&for_reading, id, meta, json),
+            move |id, meta, json| Seen::read(&for_reading, &pool, id, meta, json),
             move |id, seen| seen.edges(&for_edges, id),
         );
         let (has_caught_up, is_overdue, is_stopped) = Default::default();

@@ -20,6 +20,7 @@ use crate::{
     watch::{PATIENCE, Watch},
 };
 
+const GROUP: &str = "apps.example.io";
 const API: &str = "apps.example.io/v1";
 const ROUNDS: usize = 5;
 /// In the scenario for memory, so many objects share a Secret.
@@ -74,37 +75,53 @@ async fn memory(lab: &mut Lab, count: usize) -> Result<Row> {
     Ok(Row::growth(&work, before, lab.operator.resident(), 20.0))
 }
 
-/// Installs the kind App, and applies `count` of them. So many `sharers` read each Secret.
+/// Applies `count` Apps that use one ProviderConfig. So many `sharers` read each Secret.
 async fn create(lab: &Lab, count: usize, sharers: usize) -> Result<()> {
     let (text, fields) =
         (json!({"type": "string"}), |fields| json!({"type": "object", "properties": fields}));
-    let spec =
-        fields(json!({"passwordSecretRef": fields(json!({"name": text, "key": text})), "notes": text}));
-    let schema = json!({"openAPIV3Schema": fields(json!({"spec": spec}))});
-    let spec = json!({
-        "group": "apps.example.io",
-        "names": {"kind": "App", "plural": "apps"},
-        "scope": "Namespaced",
-        "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
-    });
-    lab.apply(&global("apiextensions.k8s.io/v1", "CustomResourceDefinition", "apps.apps.example.io", spec))
-        .await?;
-    Handle::new(&lab.client, API, "App", NAMESPACE, "").until("is served", |list| !list.is_null()).await;
+    let reference = fields(json!({"name": text, "key": text}));
+    define(lab, "ProviderConfig", "Cluster", fields(json!({}))).await?;
+    lab.apply(&global(API, "ProviderConfig", "default", json!({}))).await?;
+    let spec = fields(json!({"passwordSecretRef": reference, "providerConfigRef": reference, "notes": text}));
+    define(lab, "App", "Namespaced", spec).await?;
     let apply = async |n: usize| {
         let source = format!("source-{}", n / sharers);
         if n.is_multiple_of(sharers) {
             lab.apply(&secret(&source, &new_password())).await?;
         }
-        let spec =
-            json!({"passwordSecretRef": {"name": source, "key": "password"}, "notes": "x".repeat(2048)});
+        let spec = json!({
+            "passwordSecretRef": {"name": source, "key": "password"},
+            "providerConfigRef": {"name": "default"},
+            "notes": "x".repeat(2048),
+        });
         lab.apply(&object(API, "App", &format!("app-{n}"), spec)).await
     };
     concurrently((0..count).map(apply)).await
 }
 
+async fn define(lab: &Lab, kind: &str, scope: &str, spec: Json) -> Result<()> {
+    let plural = format!("{}s", kind.to_lowercase());
+    let schema = json!({"openAPIV3Schema": {"type": "object", "properties": {"spec": spec}}});
+    let spec = json!({
+        "group": GROUP,
+        "names": {"kind": kind, "plural": plural},
+        "scope": scope,
+        "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
+    });
+    lab.apply(&global(
+        "apiextensions.k8s.io/v1",
+        "CustomResourceDefinition",
+        &format!("{plural}.{GROUP}"),
+        spec,
+    ))
+    .await?;
+    Handle::new(&lab.client, API, kind, "", "").until("is served", |list| !list.is_null()).await;
+    Ok(())
+}
+
 /// Applies a rule for Apps, and waits until it has all `count` of them.
 async fn cover(lab: &Lab, count: usize, mut spec: Json) -> Result<()> {
-    spec["target"] = json!({"group": "apps.example.io", "kind": "App"});
+    spec["target"] = json!({"group": GROUP, "kind": "App"});
     let rule =
         Handle::apply(&lab.client, &global("marline.dev/v1alpha1", "ReferenceRule", "apps", spec)).await?;
     eventually_within(PATIENCE, "the rule", async || {

@@ -64,6 +64,11 @@ async fn what_is_used_stays_until_its_last_user_goes_but_can_always_be_changed()
     released(&config).await;
     second.delete().await;
     released(&secret).await;
+
+    apps.make("third", json!({"providerConfigRef": {"name": "default"}})).await;
+    protected(&config, "/third'").await;
+    rule.delete().await;
+    released(&config).await;
 }
 
 #[tokio::test]
