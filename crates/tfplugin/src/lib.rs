@@ -15,6 +15,7 @@
 //! This crate logs nothing, and no `Debug` output shows a value or a provider's words.
 
 mod change;
+mod confine;
 mod error;
 mod handshake;
 mod plugin;

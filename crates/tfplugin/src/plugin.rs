@@ -9,7 +9,7 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use crate::{Error, ProviderSchema, handshake, process::Process, rpc::Connection, wire};
+use crate::{Error, ProviderSchema, confine, handshake, process::Process, rpc::Connection, wire};
 
 /// Generous, because the largest providers are most of a gigabyte to page in.
 const LAUNCH_DEADLINE: Duration = Duration::from_secs(60);
@@ -32,23 +32,30 @@ pub struct Plugin {
 impl Plugin {
     /// Starts the provider `type_name` with only the handshake's variables and `env`, and connects to it.
     ///
-    /// Its working directory is private and is removed once connected, so relative paths name nothing.
+    /// Its working directory is private and is removed once connected, so relative paths name nothing. In a
+    /// pod, it cannot read the service account's token.
     pub async fn launch(
         binary: impl AsRef<Path>,
         type_name: &str,
         env: &[(String, String)],
     ) -> Result<Self, Error> {
         let binary = binary.as_ref();
-        timeout(LAUNCH_DEADLINE, Self::start(binary, type_name, env))
+        timeout(LAUNCH_DEADLINE, Self::start(binary, type_name, env, Path::new(confine::SERVICE_ACCOUNT)))
             .await
             .unwrap_or_else(|_| Err(io::Error::new(io::ErrorKind::TimedOut, "no handshake in time")))
             .map_err(|cause| Error::Launch { binary: binary.to_owned(), cause })
     }
 
-    async fn start(binary: &Path, type_name: &str, env: &[(String, String)]) -> io::Result<Self> {
+    pub(crate) async fn start(
+        binary: &Path,
+        type_name: &str,
+        env: &[(String, String)],
+        hidden: &Path,
+    ) -> io::Result<Self> {
         let socket_dir = handshake::socket_dir()?;
         let mut command = handshake::command(binary, type_name, socket_dir.path())?;
         command.envs(env.iter().cloned());
+        confine::hide(&mut command, hidden)?;
         let (process, stdout) = Process::spawn(command).await?;
         let mut stdout = BufReader::new(stdout);
         let (protocol, socket) = handshake::read(&mut stdout).await?;
