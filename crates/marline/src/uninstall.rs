@@ -1,12 +1,161 @@
-//! `marline uninstall`.
+//! `marline uninstall`: releases all that a stopped operator was holding, and deletes nothing of the user's.
 
-use std::process::ExitCode;
+use std::{process::ExitCode, time::Duration};
 
 use anyhow::{Result, bail};
+use futures::{StreamExt, TryStreamExt, stream};
+use http::Method;
+use marline_api::{
+    Json,
+    managed::FINALIZER,
+    meta::{Meta, Partial},
+    resource::{Resource, Scope},
+};
+use marline_controllers::rule::remove_marks;
+use marline_runtime::{ApiError, Client, View, crds};
+use serde_json::json;
+use tokio::time::{Instant, sleep};
+
+use crate::options::{Cluster, print};
+
+/// The bindings first, so that none is left pointing at nothing.
+const POLICY_KINDS: [&str; 2] = ["ValidatingAdmissionPolicyBinding", "ValidatingAdmissionPolicy"];
+const POLICIES: [&str; 3] = ["marline-in-use", "marline-kong-plugins", "marline-adopted-crds"];
+/// Crossplane's finalizers, which on a kind that Marline serves nobody else removes.
+const INHERITED: [&str; 2] = [FINALIZER, "in-use.crossplane.io"];
+/// A Lease that is not renewed for this long was left by an operator that was killed.
+const PATIENCE: Duration = Duration::from_secs(15);
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// The form of the report
+    #[arg(short, long, value_name = "FORMAT", default_value = "text", value_parser = ["text", "json"])]
+    output: String,
+    #[command(flatten)]
+    cluster: Cluster,
+}
 
-pub async fn run(_: Args) -> Result<ExitCode> {
-    bail!("this command is not available")
+pub async fn run(args: Args) -> Result<ExitCode> {
+    let client = Client::for_user(args.cluster.config().await?)?;
+    check_stopped(&client).await?;
+    let policies = remove_policies(&client).await?;
+    let marks = remove_marks(&client).await?;
+    let finalizers = remove_finalizers(&client).await?;
+    print(&if args.output == "json" {
+        format!("{:#}\n", json!({"policies": policies, "marks": marks, "finalizers": finalizers}))
+    } else {
+        format!(
+            "Admission policies removed: {policies}\nObjects no longer protected: {marks}\n\
+             Objects freed of finalizers: {finalizers}\n\
+             CRDs, objects, outputs, state and outside resources are as they were.\n"
+        )
+    })?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Fails if an operator is renewing its Lease. It looks in every namespace, since with a wrong one given it
+/// would take the finalizers from under a running operator.
+async fn check_stopped(client: &Client) -> Result<()> {
+    let leases = Resource::new("coordination.k8s.io/v1", "Lease", Scope::Namespaced).collection("");
+    let held = async || {
+        let mut held = Vec::new();
+        let path = format!("{leases}?fieldSelector=metadata.name%3Dmarline");
+        let note = |json: &[u8]| {
+            let lease: Json = serde_json::from_slice(json).unwrap_or_default();
+            if lease["spec"]["holderIdentity"].as_str().is_some_and(|holder| !holder.is_empty()) {
+                held.push((lease["metadata"]["namespace"].clone(), lease["spec"]["renewTime"].clone()));
+            }
+            true
+        };
+        client.list(&path, View::Whole, note).await.map(|_| held)
+    };
+    let (first, deadline) = (held().await?, Instant::now() + PATIENCE);
+    let mut now = first.clone();
+    while !now.is_empty() && Instant::now() < deadline {
+        sleep(Duration::from_millis(250)).await;
+        now = held().await?;
+        if let Some((namespace, _)) = now.iter().find(|lease| !first.contains(lease)) {
+            bail!("the operator is still running in the namespace {namespace}; stop it first");
+        }
+    }
+    Ok(())
+}
+
+async fn remove_policies(client: &Client) -> Result<usize, ApiError> {
+    let mut removed = 0;
+    for name in POLICIES {
+        let mut existed = false;
+        for kind in POLICY_KINDS {
+            let resource = Resource::new("admissionregistration.k8s.io/v1", kind, Scope::Cluster);
+            match client.write(Method::DELETE, &resource.path(&resource.kind.id("", name)), &json!({})).await
+            {
+                Err(error) if error.code != 404 => return Err(error),
+                deleted => existed |= deleted.is_ok(),
+            }
+        }
+        removed += usize::from(existed);
+    }
+    Ok(removed)
+}
+
+/// Frees the objects of Marline's kinds, and the configs that it has borrowed from other controllers.
+async fn remove_finalizers(client: &Client) -> Result<usize, ApiError> {
+    let is_config =
+        |crd: &Meta| crd.name.split('.').next().is_some_and(|plural| plural.ends_with("providerconfigs"));
+    let mut freed = 0;
+    for crd in list(client, &Resource::crds(), |crd| crds::is_ours(crd) || is_config(crd)).await? {
+        let whole =
+            client.get(&Resource::crds().path(&Resource::crds().kind.id("", &crd.name)), View::Whole).await?;
+        let Some(resource) = whole.as_ref().and_then(Resource::of_crd) else { continue };
+        let is_ours = |name: &String| {
+            name.starts_with("marline.dev/") || (crds::is_ours(&crd) && INHERITED.contains(&&**name))
+        };
+        let held = list(client, &resource, |meta| meta.finalizers.iter().any(is_ours)).await?;
+        freed += held.len();
+        let releases = stream::iter(held).map(|meta| release(client, &resource, meta, &is_ours));
+        releases.buffer_unordered(16).try_collect::<()>().await?;
+    }
+    Ok(freed)
+}
+
+async fn release(
+    client: &Client,
+    resource: &Resource,
+    mut meta: Meta,
+    is_ours: impl Fn(&String) -> bool,
+) -> Result<(), ApiError> {
+    let path = resource.path(&resource.kind.id(&meta.namespace, &meta.name));
+    loop {
+        meta.finalizers.retain(|name| !is_ours(name));
+        let metadata =
+            json!({"resourceVersion": meta.resource_version.to_string(), "finalizers": meta.finalizers});
+        match client.write(Method::PATCH, &path, &json!({"metadata": metadata})).await {
+            Err(error) if error.code == 409 => match client.get::<Partial>(&path, View::Metadata).await? {
+                Some(newer) if newer.metadata.resource_version != meta.resource_version => {
+                    meta = newer.metadata
+                }
+                Some(_) => return Err(error),
+                None => return Ok(()),
+            },
+            Err(error) if error.code != 404 => return Err(error),
+            _ => return Ok(()),
+        }
+    }
+}
+
+/// The metadata of the objects of `resource` that are `wanted`.
+async fn list(
+    client: &Client,
+    resource: &Resource,
+    wanted: impl Fn(&Meta) -> bool,
+) -> Result<Vec<Meta>, ApiError> {
+    let mut found = Vec::new();
+    let note = |json: &[u8]| {
+        found.extend(
+            serde_json::from_slice::<Partial>(json).ok().map(|object| object.metadata).filter(&wanted),
+        );
+        false
+    };
+    client.any(&resource.collection(""), View::Metadata, note).await?;
+    Ok(found)
 }
