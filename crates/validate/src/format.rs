@@ -4,7 +4,6 @@
 use std::net::Ipv6Addr;
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use marline_api::names::{is_dns_label, is_dns_subdomain};
 
 /// Whether the API server checks strings of this `format`. It ignores all others.
 pub fn is_checked_format(format: &str) -> bool {
@@ -48,8 +47,8 @@ fn test(format: &str) -> Option<fn(&str) -> bool> {
         "isbn13" => is_isbn13,
         "creditcard" => |text| (13..=19).contains(&digits(text).count()),
         "ssn" => |text| text.len() == 11 && digits(text).count() == 9,
-        "k8sshortname" => is_dns_label,
-        "k8slongname" => is_dns_subdomain,
+        // Kubernetes 1.34 knows these, and does not enforce them yet.
+        "k8sshortname" | "k8slongname" => |_| true,
         _ => return None,
     })
 }

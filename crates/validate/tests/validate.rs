@@ -190,7 +190,7 @@ fn a_broken_rule_has_its_message_and_path_and_no_value() {
     let rule = json!({"rule": "false", "message": "no", "messageExpression": "self.name", "fieldPath": ".map['a.b']"});
     assert_eq!(lines(with_rule(rule).check(&sample())), "spec.map[\"a.b\"]: no");
     for (rule, why) in
-        [("self.unset == ''", "unset is not set"), ("self.map[self.name] == ''", "a key is missing")]
+        [("size(self.unset) > 0", "unset is not set"), ("self.map[self.name] == ''", "a key is missing")]
     {
         let problems = with_rule(json!({"rule": rule})).check(&sample());
         assert_eq!(lines(problems), format!("spec: the rule `{rule}` cannot be evaluated: {why}"));

@@ -31,8 +31,13 @@ pub fn is_plain(function: &str) -> bool {
         || matches!(function, "size" | "contains" | "startsWith" | "endsWith" | "matches")
 }
 
-/// The library's counts a string's bytes, the API server's its characters.
-fn size(call: &FunctionContext, This(this): This<Value>) -> Result<i64, ExecutionError> {
+/// The library's counts a string's bytes rather than its characters, and hides an error in its argument.
+fn size(call: &FunctionContext) -> Result<i64, ExecutionError> {
+    let this = match (&call.this, call.args) {
+        (Some(this), []) => this.clone(),
+        (None, [argument]) => call.ptx.resolve(argument)?,
+        _ => return Err(ExecutionError::NoSuchOverload),
+    };
     match this {
         Value::String(text) => Ok(text.chars().count() as i64),
         other => functions::size(call, This(other)),
