@@ -2,6 +2,7 @@
 //!
 //! The comparison errs on one side only: what it cannot prove compatible, it calls breaking.
 
+mod handling;
 mod members;
 mod patterns;
 mod rules;

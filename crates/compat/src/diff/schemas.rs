@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use marline_validate::{Additional, Schema, Type, Version};
 
-use super::{members, rules, values};
+use super::{handling, members, rules, values};
 use crate::{
     change::{Change, Class, Effect, HARMLESS, Manifests, Stored},
     node::{Link, Node, join},
@@ -127,6 +127,7 @@ pub fn walk(at: &Pair, log: &mut Log) {
         return members::openness(at, log);
     }
     values::compare(at, log);
+    handling::compare(at, log);
     rules::compare(at, log);
     if old.takes(Type::Array) {
         walk(&at.child(Link::Item, (old.items(), new.items())), log);
