@@ -63,7 +63,7 @@ fn parts(at: &Place, is_initial: bool, log: &mut Log) {
         .any(|name| name.to_lowercase().ends_with("selector") || name == "matchLabels");
     for part in [name].into_iter().chain(has("key").then_some("key")) {
         let keyword = format!("properties.{part}");
-        if !is_demanded(at, part) && !(part == name && has_selector) {
+        if !is_demanded(at, part) && (part != name || !has_selector) {
             let message =
                 format!("is optional, so a reference without a {part} is accepted; add it to `required`");
             log.note_field(Check::OptionalNameOrKey, at, part, &keyword, message);

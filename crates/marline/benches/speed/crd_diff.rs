@@ -115,7 +115,7 @@ impl Pairs {
             let output = Command::new(program).args(files).stdin(Stdio::null()).output()?;
             ensure!(output.stderr.is_empty(), "crdify failed: {}", String::from_utf8_lossy(&output.stderr));
             ensure!(
-                n % BREAKING_EVERY != 0 || !output.status.success(),
+                !n.is_multiple_of(BREAKING_EVERY) || !output.status.success(),
                 "crdify passed the breaking pair {n}"
             );
             Ok(())
