@@ -11,7 +11,10 @@ pub use project::{completed, filled, public, secrets};
 
 use heck::ToLowerCamelCase;
 
-use crate::resource::{Resource, Scope};
+use crate::{
+    Json,
+    resource::{Resource, Scope},
+};
 
 /// One argument or attribute.
 #[derive(Clone, Debug)]
@@ -30,6 +33,21 @@ pub struct Field {
     pub secrecy: Secrecy,
     /// The resource that can supply its value.
     pub target: Option<Box<Target>>,
+    /// Which values users may give it, or each of its items.
+    pub allowed: Allowed,
+    /// What the API server fills in if they give none.
+    pub default: Option<Box<Json>>,
+}
+
+/// Which values of its type a field takes.
+#[derive(Clone, Copy, Debug)]
+pub enum Allowed {
+    /// All.
+    Any,
+    /// These texts.
+    OneOf(&'static [&'static str]),
+    /// The whole numbers from the first to the second.
+    Integers(i32, i32),
 }
 
 /// The shape of a value.
@@ -96,6 +114,8 @@ impl Field {
             input: Input::Optional,
             secrecy: Secrecy::Public,
             target: None,
+            allowed: Allowed::Any,
+            default: None,
         }
     }
 

@@ -2,7 +2,7 @@
 
 use marline_api::{
     Json, JsonMap,
-    form::{Field, Input, Secrecy, Type},
+    form::{Allowed, Field, Input, Secrecy, Type},
     resource::Scope,
 };
 use serde_json::json;
@@ -58,7 +58,7 @@ impl Writer {
         };
         if self.part == Part::Status {
             if field.secrecy == Secrecy::Public {
-                put(field.name.clone(), self.value(&field.ty), "");
+                put(field.name.clone(), self.field(field), "");
             }
             return;
         }
@@ -66,7 +66,12 @@ impl Writer {
             return;
         }
         if field.secrecy != Secrecy::Secret {
-            put(field.name.clone(), self.value(&field.ty), &field.description);
+            let mut schema = self.field(field);
+            // A block of the provider's may be named like one of Marline's references; this tells the lint.
+            if field.argument.contains("secret") && field.argument.trim_end_matches('s').ends_with("_ref") {
+                schema["title"] = "not a Secret reference".into();
+            }
+            put(field.name.clone(), schema, &field.description);
         }
         if field.secrecy != Secrecy::Public {
             put(field.secret_ref(), self.secret_ref(&field.ty), &field.description);
@@ -82,6 +87,25 @@ impl Writer {
                 self.reference(selector, &[]),
                 &format!("Takes {name} from the {kind} that matches."),
             );
+        }
+    }
+
+    /// A status shows whatever is outside, so only arguments are narrowed.
+    fn field(self, field: &Field) -> Json {
+        let mut schema = self.value(&field.ty);
+        let item = if field.ty.is_list() { &mut schema["items"] } else { &mut schema };
+        let keywords = match (field.allowed, self.part) {
+            (Allowed::Integers(..), Part::Status) => json!({"type": "integer"}),
+            (Allowed::Any, _) | (_, Part::Status) => Json::Null,
+            (Allowed::OneOf(values), _) => one_of(values),
+            (Allowed::Integers(least, most), _) => {
+                json!({"type": "integer", "minimum": least, "maximum": most})
+            }
+        };
+        *item = with(item.take(), keywords);
+        match &field.default {
+            Some(default) if self.part == Part::Arguments => with(schema, json!({"default": default})),
+            _ => schema,
         }
     }
 
@@ -101,7 +125,19 @@ impl Writer {
                 schema.as_object_mut().map(|schema| schema.remove("type"));
                 schema
             }
-            Type::Object(fields) => self.object(fields),
+            Type::Object(fields) => {
+                let schema = self.object(fields);
+                // A block that holds nothing but a Secret reference is half-written without it.
+                let names =
+                    Vec::from_iter(schema["properties"].as_object().into_iter().flat_map(JsonMap::keys));
+                let is_reference = matches!(names[..], [only] if only.ends_with("SecretRef"));
+                with(
+                    schema,
+                    json!(
+                        (self.part == Part::Arguments && is_reference).then(|| json!({"minProperties": 1}))
+                    ),
+                )
+            }
         }
     }
 
