@@ -132,7 +132,9 @@ impl ManagedType {
             .filter(|field| matches!(field.ty, Type::String) && field.secrecy == Secrecy::Public)
             .filter(|field| field.input == Input::Required || mapping.id.is_some())
             .map(|field| {
-                field.input = Input::Optional;
+                if field.input == Input::Required {
+                    field.input = Input::Optional;
+                }
                 field.argument.clone()
             });
         Self { resources: naming.resources(&name), name, description, fields, mapping, name_argument }
@@ -163,6 +165,9 @@ impl ManagedType {
 
     /// The name that `external_name` gives to the resource, if the one says anything about the other.
     pub fn name_from(&self, external_name: &str) -> Option<String> {
+        if external_name.is_empty() {
+            return None;
+        }
         let context = JsonMap::from_iter([("external_name".to_owned(), external_name.into())]);
         match &self.mapping.name {
             Some(name) => name.render(&context, &JsonMap::new()),

@@ -1,5 +1,7 @@
 //! ProviderConfig and ClusterProviderConfig: how to reach an outside system.
 
+mod nested;
+
 use std::collections::BTreeSet;
 
 use heck::ToSnakeCase;
@@ -133,14 +135,13 @@ impl Spec {
                 JsonMap::new()
             }
         };
-        let from_credentials = credentials.keys().cloned().collect();
+        let from_credentials =
+            credentials.keys().filter(|name| !mapping.public.contains(name)).cloned().collect();
         values.extend(credentials);
         for (path, setting) in &mapping.fields {
             let value = path.split('.').fold(&self.mapped, |value, step| &value[step]);
             if !value.is_null() {
-                let nested =
-                    setting.rsplit('.').fold(value.clone(), |value, step| Json::from_iter([(step, value)]));
-                values = completed(nested, &values.into());
+                values = nested::with(values, setting, value.clone());
             }
         }
         values.extend(form::collect(id, CONFIG, &catalog.settings, &self.config, &mut secrets)?);
@@ -183,7 +184,9 @@ fn parse_credentials(text: &str, catalog: &Catalog) -> Result<JsonMap, String> {
         let field = catalog.settings.iter().find(|field| field.argument == *key || field.argument == name);
         match (field, &catalog.mapping.config.credentials) {
             (_, Some(taken)) if !taken.contains(&name) => {}
-            (Some(field), _) => drop(settings.insert(field.argument.clone(), value.clone())),
+            (Some(field), _) => {
+                drop(settings.insert(field.argument.clone(), nested::normalised(value, &field.ty)))
+            }
             (None, _) => {
                 // The key is part of a Secret's value, so it is not quoted.
                 let known: Vec<&str> = catalog.settings.iter().map(|field| field.argument.as_str()).collect();

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::LazyLock};
 
-use minijinja::{Environment, UndefinedBehavior};
+use minijinja::{Environment, UndefinedBehavior, Value};
 use regex_lite::Regex;
 use serde::{Deserialize, Deserializer, de::Error};
 use wildmatch::WildMatch;
@@ -40,6 +40,10 @@ pub struct ConfigMapping {
     pub defaults: JsonMap,
     /// The only settings taken from the credentials; other keys there are then ignored.
     pub credentials: Option<Vec<String>>,
+    /// Settings of which only the schema says what is secret, even if they come from the credentials.
+    pub public: Vec<String>,
+    /// Settings, as dotted paths, that come from Secrets which other settings name.
+    pub secrets: BTreeMap<String, SecretMapping>,
     /// Further credential sources, each with the settings that make the provider use its own identity.
     pub identities: BTreeMap<String, JsonMap>,
     /// Further fields of the spec, as dotted paths, each with the setting it feeds.
@@ -50,6 +54,18 @@ pub struct ConfigMapping {
     pub endpoint: Option<Text>,
     /// What a namespaced ProviderConfig may do. Without this, it is refused if the provider has settings.
     pub tenants: Option<Tenants>,
+}
+
+/// A reference to a Secret that stands among the settings.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct SecretMapping {
+    /// The dotted path of an object with `name` and `namespace`.
+    pub from: String,
+    /// The field of that object which may name the key.
+    pub key_field: String,
+    /// The key otherwise.
+    pub key: String,
 }
 
 /// What a namespaced ProviderConfig may do.
@@ -92,6 +108,16 @@ pub struct TypeMapping {
     pub unreadable: Vec<String>,
     /// Whether creating it twice does no harm.
     pub repeatable: bool,
+    /// Whether it is nothing but its arguments, so that objects which agree on them share it. Needs an `id`.
+    pub shared: bool,
+    /// Whether it outlives its owner while another object has its external name.
+    pub hand_over: bool,
+    /// Maps whose keys are set one by one. A key that has been removed goes to the driver as null.
+    pub per_key: Vec<String>,
+    /// Secret arguments that get a random value at creation if the spec gives none.
+    pub generate: Vec<String>,
+    /// What users should know about a resource with these attributes, although it matches its spec.
+    pub warning: Option<Text>,
     /// The arguments that clients log in with.
     pub login: Vec<String>,
     /// Arguments and attributes that are secret although the schema does not say so.
@@ -134,6 +160,10 @@ pub struct Text(String);
 static JINJA: LazyLock<Environment> = LazyLock::new(|| {
     let mut environment = Environment::new();
     environment.set_undefined_behavior(UndefinedBehavior::SemiStrict);
+    environment.add_filter("json", |value: Value| match value.is_undefined() {
+        true => Value::UNDEFINED,
+        false => serde_json::json!(value).to_string().into(),
+    });
     environment
 });
 
@@ -276,6 +306,14 @@ mod tests {
         let settings = object(json!({"host": "h"}));
         assert_eq!(text.render(&object(json!({"name": "<{{ 1 }}\n"})), &settings).unwrap(), "h/<{{ 1 }}\n");
         assert_eq!(text.render(&object(json!({"name": null})), &settings), None);
+    }
+
+    #[test]
+    fn a_value_stays_one_json_text() {
+        let text = Text::try_from("[{{ name | json }}]".to_owned()).unwrap();
+        let render = |values| text.render(&object(values), &JsonMap::new());
+        assert_eq!(render(json!({"name": "a\",\"b"})).unwrap(), r#"["a\",\"b"]"#);
+        assert_eq!(render(json!({})), None);
     }
 
     #[test]

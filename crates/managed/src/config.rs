@@ -10,7 +10,7 @@ use futures::future::join_all;
 use marline_api::{
     catalog::Catalog,
     config::{Ambient, IN_USE, Settings, Spec},
-    inputs::Unresolved,
+    inputs::{Inputs, Unresolved},
     status::{Problem, Reason},
 };
 use marline_refs::{ALLOW_NAMESPACES, Id, Kind};
@@ -105,8 +105,11 @@ impl Configs {
         if problem.reason != Reason::NotGranted {
             return Ok(matches!(problem.reason, Reason::SourceNotFound | Reason::KeyNotFound));
         }
-        let (_, config) = self.find(id)?;
-        for edge in config.spec.iter().flat_map(|spec| spec.edges(id, &self.catalog)) {
+        let (objects, config) = self.find(id)?;
+        let given = self.given(&config, &objects.inputs(&config).await?);
+        let mut edges = given.map(|settings| settings.edges(id, &self.catalog)).unwrap_or_default();
+        edges.extend(config.spec.iter().flat_map(|spec| spec.edges(id, &self.catalog)));
+        for edge in edges {
             let source = self.runtime.source(&edge.target).await?;
             if source.is_some_and(|source| {
                 !self.runtime.permits(id, &edge.target, source.meta.annotation(ALLOW_NAMESPACES))
@@ -139,8 +142,24 @@ impl Configs {
 
     /// The settings of `config`, one of `objects`.
     pub async fn resolve(&self, objects: &Objects<Spec>, config: &Object<Spec>) -> Result<Settings, Failure> {
+        // Credentials can name further Secrets. Those become edges, and so are authorised and watched.
+        let mut named = Vec::new();
+        loop {
+            let inputs = objects.inputs(config).await?;
+            let settings = self.given(config, &inputs)?;
+            let edges = settings.edges(&config.id, &self.catalog);
+            self.runtime.set_found(&config.id, edges.clone());
+            if std::mem::replace(&mut named, edges) == named {
+                let settings = settings.with_secrets(&config.id, &self.catalog, &inputs)?;
+                self.links.check(&settings)?;
+                return Ok(settings);
+            }
+        }
+    }
+
+    /// The settings of `config`, without the Secrets that they name.
+    fn given(&self, config: &Object<Spec>, inputs: &Inputs) -> Result<Settings, Problem> {
         let spec = config.spec.as_ref().map_err(Clone::clone)?;
-        let inputs = objects.inputs(config).await?;
         let ambient = |place: Ambient| match place {
             Ambient::Variable(name) => {
                 std::env::var(name).map_err(|_| format!("the operator has no variable {name}"))
@@ -149,7 +168,7 @@ impl Configs {
                 std::fs::read_to_string(path).map_err(|error| format!("cannot read {path}: {error}"))
             }
         };
-        Ok(spec.settings(&config.id, &self.catalog, &inputs, ambient)?)
+        spec.settings(&config.id, &self.catalog, inputs, ambient)
     }
 
     fn permits(&self, user: &Id, config: &Object<Spec>) -> bool {

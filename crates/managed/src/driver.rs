@@ -10,6 +10,17 @@ use serde::{Deserialize, Serialize};
 /// A way to reach one sort of outside system.
 #[async_trait]
 pub trait Driver: Send + Sync {
+    /// Fails if no connection could be opened with `settings`, whatever the outside is like. It does no I/O.
+    fn check(&self, _settings: &Settings) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    /// Whether calls that run together cost about as much as one. More resources are then reconciled at a
+    /// time and polled together, and one that reads as it did last time is taken to need no change.
+    fn batches(&self) -> bool {
+        false
+    }
+
     /// Opens a connection. It closes when dropped.
     async fn connect(&self, settings: &Settings) -> Result<Box<dyn Connection>, Fault>;
 }
@@ -19,6 +30,11 @@ pub trait Driver: Send + Sync {
 pub trait Connection: Send + Sync {
     /// Whether it can still be used.
     fn is_alive(&self) -> bool;
+
+    /// The outside system's own name for itself, which is the same at any address. It overrules the mapping's.
+    fn endpoint(&self) -> Option<&str> {
+        None
+    }
 
     /// A resource seen before, as it is now; `None` if it is gone. Safe to cancel.
     async fn read(&self, type_name: &str, known: &Observed) -> Result<Option<Observed>, Fault>;
@@ -71,7 +87,7 @@ pub struct Plan<'a> {
 
 /// How a change ended.
 pub struct Applied {
-    /// The resource afterwards. With a fault, it is only evidence that something exists.
+    /// The resource afterwards. With most [faults](FaultClass), it is only evidence that something exists.
     pub observed: Option<Observed>,
     /// Why it failed.
     pub fault: Option<Fault>,
@@ -97,6 +113,10 @@ pub enum FaultClass {
     Failed,
     /// No answer came, and the call may have taken effect.
     Lost,
+    /// An update was made in part, and trying the rest again cannot help. What comes with it is a true read.
+    Refused,
+    /// An update has started and goes on by itself. What comes with it is a true read.
+    Underway,
 }
 
 impl FaultClass {

@@ -3,6 +3,7 @@
 use std::{
     collections::{HashMap, HashSet},
     sync::Arc,
+    time::Duration,
 };
 
 use futures::future::join_all;
@@ -13,7 +14,7 @@ use marline_api::{
 };
 use marline_refs::{Access, Id, Kind};
 use marline_runtime::{Failure, Object, Objects, Runtime, Tasks};
-use tokio::sync::watch;
+use tokio::{sync::watch, time::Instant};
 
 use crate::{
     Driver,
@@ -30,6 +31,9 @@ pub struct Family {
     pub(crate) runtime: Arc<Runtime>,
     pub(crate) configs: Configs,
     pub(crate) claims: Claims,
+    /// Whether its driver [batches](Driver::batches).
+    pub(crate) batches: bool,
+    started: Instant,
     /// The kinds that Marline reconciles.
     pub(crate) served: Vec<(Arc<ManagedType>, Arc<Objects<Spec>>)>,
     /// Those, and the kinds that their references lead to.
@@ -65,6 +69,7 @@ impl Family {
                 served.push((ty, objects));
             }
         }
+        let batches = driver.batches();
         let configs = Configs::watch(runtime, &catalog, driver, kinds.keys().cloned().collect(), &tasks);
         for target in catalog.types.iter().flat_map(|ty| ty.targets()) {
             kinds
@@ -76,6 +81,8 @@ impl Family {
             runtime: runtime.clone(),
             configs,
             claims: Claims::default(),
+            batches,
+            started: Instant::now(),
             served,
             kinds,
             tasks,
@@ -129,6 +136,15 @@ impl Family {
         self.runtime.client.leading().await;
         let _under_way = self.changes.subscribe();
         change.await
+    }
+
+    /// When a resource that has just been looked at is due again. Polls are spread out, unless they batch.
+    pub(crate) fn next_poll(&self, interval: Duration) -> Instant {
+        let now = Instant::now();
+        if !self.batches {
+            return now + interval.mul_f32(0.95 + fastrand::f32() / 10.0);
+        }
+        now + interval - Duration::from_nanos_u128((now - self.started).as_nanos() % interval.as_nanos())
     }
 
     /// Frees `claim` of `owner`, and tells those who are waiting for something of its.

@@ -23,6 +23,9 @@ pub struct Record {
     pub id: Option<String>,
     /// What no other object may own.
     pub claims: Vec<String>,
+    /// The import ids of the shared things that it meant before, and has yet to give up.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub superseded: BTreeSet<String>,
     /// The arguments that the outside last confirmed. A read cannot see a password, so only this shows
     /// a change made while the operator was down.
     pub arguments: JsonMap,
@@ -90,6 +93,19 @@ impl Record {
         Change { enforce: if is_rotation { resend.clone() } else { ever_set }, resend, is_rotation }
     }
 
+    /// `arguments`, with a null for each key that may have been set in a map whose keys are set one by one.
+    pub fn with_removals(&self, ty: &ManagedType, arguments: &JsonMap) -> JsonMap {
+        let mut arguments = Json::from(arguments.clone());
+        for name in &ty.mapping.per_key {
+            let sent =
+                [&self.arguments, &self.pending].into_iter().filter_map(|sent| sent.get(name)?.as_object());
+            for key in sent.flat_map(JsonMap::keys) {
+                arguments[name][key] = arguments[name][key].take();
+            }
+        }
+        arguments.as_object_mut().map(std::mem::take).unwrap_or_default()
+    }
+
     /// Notes that `arguments` are about to be sent.
     pub fn begin(&mut self, arguments: &JsonMap) {
         let sent = arguments.iter().filter(|(name, _)| self.differs(name, arguments));
@@ -140,7 +156,7 @@ mod tests {
     fn role() -> Arc<ManagedType> {
         let password = Field { secrecy: Secrecy::Secret, ..Field::new("password", Type::String) };
         let offer = Offer { name: "role".into(), description: String::new(), fields: vec![password] };
-        let mapping = Mapping::parse("resources: {role: {login: [password]}}").unwrap();
+        let mapping = Mapping::parse("resources: {role: {login: [password], perKey: [config]}}").unwrap();
         Catalog::new(provider::Spec::default(), mapping, Vec::new(), vec![offer], &[]).types[0].clone()
     }
 
@@ -181,6 +197,16 @@ mod tests {
         let mut record = stored();
         record.begin(&object(json!({"name": "app", "login": true, "password": "new"})));
         assert_eq!(change(&record, record.arguments.clone().into()), json!([["password"], ["password"]]));
+    }
+
+    #[test]
+    fn a_key_that_may_have_been_set_is_removed_until_that_is_confirmed() {
+        let mut record = Record { arguments: object(json!({"config": {"a": "1"}})), ..Record::default() };
+        for arguments in [json!({"config": {"b": "1"}}), json!({"config": {"c": "1"}})] {
+            record.begin(&record.with_removals(&role(), &object(arguments)));
+        }
+        let removals = record.with_removals(&role(), &JsonMap::new());
+        assert_eq!(Json::from(removals), json!({"config": {"a": null, "b": null, "c": null}}));
     }
 
     #[test]

@@ -3,6 +3,7 @@
 mod converge;
 mod create;
 mod delete;
+mod generated;
 mod intent;
 mod order;
 mod outside;
@@ -10,6 +11,8 @@ mod ownership;
 mod preview;
 mod publish;
 mod references;
+mod sharing;
+mod sweep;
 mod update;
 mod wanted;
 
@@ -57,6 +60,8 @@ struct Memory {
     settled: Option<u64>,
     /// When to look for drift.
     poll_at: Option<Instant>,
+    /// The time between such looks.
+    interval: Duration,
     /// The claims that it has in the table.
     claims: Vec<String>,
 }
@@ -195,6 +200,11 @@ impl Controller for ResourceController {
         &self.objects
     }
 
+    /// A batch is as large as the passes under way. More would only queue at the API server.
+    fn limits(&self) -> Limits {
+        if self.family.batches { Limits { lane: 32, ..Self::LIMITS } } else { Self::LIMITS }
+    }
+
     async fn reconcile(&self, object: &Object<Spec>) -> Result<Option<Duration>, Failure> {
         let stop =
             async |failure| self.objects.conclude(object, SYNCED, Err(failure), |_| {}).await.map(|()| None);
@@ -205,6 +215,9 @@ impl Controller for ResourceController {
         let Some(policies) = spec.policies(&object.meta) else {
             return self.pause(object).await.map(|()| None);
         };
+        if self.family.batches {
+            Box::pin(self.sweep(&object.id)).await;
+        }
         let mut memory = match self.recall(object).await {
             Ok(memory) => memory,
             Err(failure) => return stop(failure).await,
@@ -217,7 +230,7 @@ impl Controller for ResourceController {
             Ok(())
         } else {
             let reason = outcome.as_ref().err().and_then(Failure::problem).map(|problem| problem.reason);
-            let outcome = outcome.map(|()| (Reason::ReconcileSuccess, String::new()));
+            let outcome = outcome.map(|()| (Reason::ReconcileSuccess, pass.warn()));
             self.objects.conclude(object, SYNCED, outcome, |status| pass.describe(status, reason)).await
         };
         // What blocks a resource may lie outside, where no watch sees it go.
@@ -271,6 +284,18 @@ impl Pass<'_> {
             None => (false, Reason::Unavailable, ""),
         };
         status.set_condition(READY, is_ready, reason, message);
+    }
+
+    /// The mapping's warning about the resource, or nothing. One that is new is an event too.
+    fn warn(&self) -> String {
+        let about = self.ty.mapping.warning.as_ref().zip(self.memory.record.observed.as_ref());
+        let warning =
+            about.and_then(|(text, observed)| text.render(&observed.attributes, &Default::default()));
+        let shown = self.object.status.condition(SYNCED).map(|synced| &synced.message);
+        if let Some(new) = warning.as_ref().filter(|warning| Some(*warning) != shown) {
+            self.objects.event(self.object, Severity::Warning, "ExternalResourceWarning", new);
+        }
+        warning.unwrap_or_default()
     }
 
     fn state(&self) -> State<'_> {

@@ -2,7 +2,12 @@
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use marline_api::{catalog::Catalog, config::Settings, form, status::Reason};
+use marline_api::{
+    catalog::Catalog,
+    config::Settings,
+    form,
+    status::{Problem, Reason},
+};
 use marline_refs::Id;
 use marline_runtime::Failure;
 use parking_lot::Mutex;
@@ -37,6 +42,8 @@ pub struct Link {
     pub retired: CancellationToken,
     /// Whether the settings are stored for deletions.
     pub is_kept: tokio::sync::Mutex<bool>,
+    /// Held while one resource polls for all.
+    pub sweeping: tokio::sync::Mutex<()>,
     connection: OnceCell<Result<Box<dyn Connection>, (Fault, Instant)>>,
 }
 
@@ -64,14 +71,27 @@ impl Links {
             Ok(connection) => Ok(&**connection),
             Err(_) if link.retired.is_cancelled() => Err(Failure::Stale),
             Err((fault, _)) => {
-                let fields = &self.catalog.settings;
-                let message = redact(&fault.message, &link.settings.secrets(fields));
-                let setting = Some(form::spell("", fields, &fault.path)).filter(|path| !path.is_empty());
-                let setting = setting.map(|path| format!("the setting {}: ", &path[1..])).unwrap_or_default();
-                let problem = Reason::ReconcileError
-                    .because(format_args!("connect failed: {config}: {setting}{message}"));
+                let cause = self.describe(fault, &link.settings);
+                let problem =
+                    Reason::ReconcileError.because(format_args!("connect failed: {config}: {cause}"));
                 Err(Failure::Transient(problem.during("CannotConnectToProvider")))
             }
+        }
+    }
+
+    /// Fails if the driver can tell from `settings` alone that they are of no use.
+    pub fn check(&self, settings: &Settings) -> Result<(), Problem> {
+        self.driver
+            .check(settings)
+            .map_err(|fault| Reason::InvalidInput.because(self.describe(&fault, settings)))
+    }
+
+    fn describe(&self, fault: &Fault, settings: &Settings) -> String {
+        let fields = &self.catalog.settings;
+        let message = redact(&fault.message, &settings.secrets(fields));
+        match form::spell("", fields, &fault.path).strip_prefix('.') {
+            Some(setting) => format!("the setting {setting}: {message}"),
+            None => message,
         }
     }
 
@@ -110,8 +130,14 @@ impl Link {
             settings,
             retired: CancellationToken::new(),
             is_kept: false.into(),
+            sweeping: ().into(),
             connection: OnceCell::new(),
         }
+    }
+
+    /// What the outside system calls itself, once connected.
+    pub fn endpoint(&self) -> Option<&str> {
+        self.connection.get()?.as_ref().ok()?.endpoint()
     }
 
     /// Runs a call that changes nothing. It is given up once the config has other settings, so that

@@ -19,9 +19,10 @@ use crate::{config::Link, driver::Observed};
 impl Pass<'_> {
     pub(super) async fn converge(&mut self) -> Result<(), Failure> {
         let settled = self.memory.settled.take();
-        let interval = managed::poll_interval(&self.object.meta)?;
+        self.memory.interval = managed::poll_interval(&self.object.meta)?;
         let inputs = self.objects.inputs(self.object).await?;
-        let wanted = self.wanted(Some(&inputs))?;
+        let mut wanted = self.wanted(Some(&inputs))?;
+        self.recall_generated(&mut wanted).await?;
         let config = self.spec.config(&self.object.id, &self.family.catalog);
         let settings = self.family.configs.settings(&self.object.id, &config).await?;
 
@@ -30,7 +31,7 @@ impl Pass<'_> {
             self.check_order(&wanted).await?;
             let has_looked_for_drift = self.sync_logged_in(&config, &settings, &wanted).await?;
             if has_looked_for_drift || self.memory.poll_at.is_none() {
-                self.memory.poll_at = Some(Instant::now() + interval.mul_f32(0.95 + fastrand::f32() / 10.0));
+                self.memory.poll_at = Some(self.family.next_poll(self.memory.interval));
             }
         }
         self.save().await?;
@@ -50,18 +51,23 @@ impl Pass<'_> {
             self.start_working();
         }
         let mut outside = self.outside(config, link, wanted.identity()).await?;
-        let current = match self.find(&mut outside, wanted).await? {
-            Found::Nothing => return self.create(&mut outside, wanted).await.map(|()| true),
+        let has_looked_for_drift = self.provide(&mut outside, wanted).await?;
+        self.retire(&mut outside).await.map(|()| has_looked_for_drift)
+    }
+
+    async fn provide(&mut self, outside: &mut Outside<'_>, wanted: &Wanted) -> Result<bool, Failure> {
+        let current = match self.find(outside, wanted).await? {
+            Found::Nothing => return self.create(outside, &self.with_generated(wanted)).await.map(|()| true),
             Found::Known(current) => current,
             Found::Adoptable(current) => {
-                self.start_record(&outside, wanted.identity());
+                self.start_record(outside, wanted.identity());
                 current
             }
         };
-        self.keep_only_claim(&outside, &current.attributes)?;
-        self.hold(&outside).await?;
+        self.keep_only_claim(outside, &current.attributes)?;
+        self.hold(outside).await?;
         self.memory.record.observe(current.clone());
-        if self.policies.update { self.update(&mut outside, wanted, current).await } else { Ok(true) }
+        if self.policies.update { self.update(outside, wanted, current).await } else { Ok(true) }
     }
 
     pub(super) fn confirm(

@@ -7,7 +7,7 @@ use marline_api::{
     managed::{EXTERNAL_NAME, FINALIZER},
     status::Reason,
 };
-use marline_runtime::{Failure, Severity};
+use marline_runtime::Failure;
 
 use super::{
     Pass, intent,
@@ -55,30 +55,28 @@ impl Pass<'_> {
         // A create that was cut short keeps its claims.
         let has_trace = record.observed.is_some()
             || record.id.is_some()
+            || !record.superseded.is_empty()
             || (self.ty.mapping.repeatable && !record.claims.is_empty());
         if !has_trace && meta.annotation(EXTERNAL_NAME).is_none() {
             return Ok(intent::check(meta)?);
         }
         let (id, configs) = (&self.object.id, &self.family.configs);
         let mut config = self.spec.config(id, &self.family.catalog);
-        let mut settings = configs.settings_for_deletion(id, &config).await?;
-        if let Some(former) = self.left_behind(&config, &settings) {
-            settings = configs.settings_for_deletion(id, &former).await?;
+        let mut link = configs.links.get(&config, configs.settings_for_deletion(id, &config).await?);
+        if record.binding.config.as_ref().is_some_and(|former| *former != config) {
+            // Only a connection may be able to tell where the new config leads.
+            configs.links.connect(&config, &link).await.ok();
+        }
+        if let Some(former) = self.left_behind(&config, &link) {
+            link = configs.links.get(&former, configs.settings_for_deletion(id, &former).await?);
             config = former;
         }
         self.start_working();
-        let link = self.family.configs.links.get(&config, settings);
         let mut outside = self.outside(&config, &link, &JsonMap::new()).await?;
+        self.retire(&mut outside).await?;
         match self.find_own(&mut outside).await? {
             Some(current) if self.other_owner(&outside, &current.attributes).is_none() => {
-                outside.delete(&current).await?;
-                self.objects.event(
-                    self.object,
-                    Severity::Normal,
-                    "DeletedExternalResource",
-                    "Deleted the external resource",
-                );
-                Ok(())
+                self.give_up(&outside, &current).await
             }
             _ => Ok(()),
         }
@@ -98,6 +96,9 @@ impl Pass<'_> {
             return fault.map_or(Ok(observed), |fault| Err(outside.failure(Step::Delete, &fault)));
         }
         let id = match &record.id {
+            None if record.observed.is_none() && self.ty.mapping.shared => {
+                self.object.meta.annotation(EXTERNAL_NAME).map(str::to_owned)
+            }
             // Without a record, as just after an adoption, only the spec says which resource it is.
             None if record.observed.is_none() => {
                 let wanted = self.wanted(None)?;

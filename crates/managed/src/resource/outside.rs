@@ -121,9 +121,13 @@ impl<'a> Outside<'a> {
         let field = Some(form::spell(FOR_PROVIDER, &self.ty.fields, &fault.path))
             .filter(|field| field != FOR_PROVIDER);
         let field = field.map(|field| field + ": ").unwrap_or_default();
-        let cause = format!("{verb} failed: {field}{}", redact(&fault.message, &secrets));
+        let outcome = if fault.class == FaultClass::Underway { "under way" } else { "failed" };
+        let cause = format!("{verb} {outcome}: {field}{}", redact(&fault.message, &secrets));
         match fault.class {
-            FaultClass::Invalid => Failure::Blocked(Reason::InvalidInput.because(cause).during(event)),
+            FaultClass::Invalid | FaultClass::Refused => {
+                Failure::Blocked(Reason::InvalidInput.because(cause).during(event))
+            }
+            FaultClass::Underway => Failure::Transient(Reason::Waiting.because(cause)),
             FaultClass::Failed | FaultClass::Lost => {
                 Failure::Transient(Reason::ReconcileError.because(cause).during(event))
             }

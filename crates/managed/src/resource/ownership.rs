@@ -2,7 +2,6 @@
 
 use marline_api::{
     JsonMap,
-    config::Settings,
     form::Field,
     managed::EXTERNAL_NAME,
     status::{Problem, Reason},
@@ -12,6 +11,8 @@ use marline_runtime::Failure;
 
 use super::{Pass, outside::Outside, wanted::Wanted};
 use crate::{
+    claims::SHARED,
+    config::Link,
     driver::Observed,
     record::{Binding, Record},
     state::digest,
@@ -32,12 +33,17 @@ impl Pass<'_> {
         outside: &mut Outside<'_>,
         wanted: &Wanted,
     ) -> Result<Found, Failure> {
-        let known = self.memory.record.observed.clone().filter(|known| !self.is_redirected(wanted, known));
+        let meant = outside.mapped_id(wanted.identity());
+        let is_meant = |known: &Observed| match self.ty.mapping.shared {
+            true => outside.mapped_id(&known.attributes) == meant,
+            false => !self.is_redirected(wanted, known),
+        };
+        let known = self.memory.record.observed.clone().filter(is_meant);
         let current = match &known {
             Some(known) => outside.read(known).await?,
             None => None,
         };
-        match self.left_behind(outside.config, &outside.link.settings) {
+        match self.left_behind(outside.config, outside.link) {
             Some(former) if current.is_some() => {
                 let cause = format!(
                     "it was made through {former}, and this config's system has its own resource of that name"
@@ -46,7 +52,10 @@ impl Pass<'_> {
             }
             // The record stays that of the former resource until there is a new one.
             Some(_) => {}
-            None => self.memory.record.bind(self.ty, self.binding(outside.config, &outside.link.settings)),
+            None => {
+                self.memory.record.bind(self.ty, self.binding(outside.config, outside.link));
+                self.supersede(meant.as_ref());
+            }
         }
         if let Some(current) = current {
             // A rename that did not happen leaves no right to the new name.
@@ -69,13 +78,21 @@ impl Pass<'_> {
         if self.object.id.is_namespaced()
             && !self.is_named(wanted)
             && self.memory.record.id.as_ref() != Some(&id)
+            && !self.is_shared_already(outside, &current.attributes)
         {
+            let name = self.ty.external_name(&current.attributes, outside.settings());
+            let name =
+                name.filter(|_| self.ty.mapping.shared).map(|name| format!(": {name}")).unwrap_or_default();
             let cause = format!(
-                "it already exists outside; to take it over, give its name in the annotation {EXTERNAL_NAME}"
+                "it already exists outside; to take it over, give its name in the annotation {EXTERNAL_NAME}{name}"
             );
             return Err(Reason::Conflict.because(cause).into());
         }
         self.claim(outside, &current.attributes)?;
+        // Its last user may have deleted it between the read and the claim.
+        if self.ty.mapping.shared && outside.import(&id).await?.is_none() {
+            return Ok(Found::Nothing);
+        }
         Ok(Found::Adoptable(current))
     }
 
@@ -98,7 +115,8 @@ impl Pass<'_> {
             Some(claim) => claim.render(values, outside.settings())?,
             None => values.get("id").filter(|_| !mapping.repeatable)?.as_str()?.to_owned(),
         };
-        Some(digest(&[&self.ty.name, &self.binding(outside.config, &outside.link.settings).endpoint, &name]))
+        let digest = digest(&[&self.ty.name, &self.binding(outside.config, outside.link).endpoint, &name]);
+        Some(if mapping.shared { format!("{SHARED}{digest}") } else { digest })
     }
 
     /// Makes the resource with these arguments or attributes this object's, unless it only observes.
@@ -134,9 +152,16 @@ impl Pass<'_> {
 
     /// The other object that owns the resource with these attributes.
     pub(super) fn other_owner(&self, outside: &Outside, values: &JsonMap) -> Option<Id> {
-        let holder =
-            self.family.claims.holder(&self.claim_of(outside, values)?, |id| self.family.is_served(id));
-        holder.filter(|holder| *holder != self.object.id && !self.is_own_making())
+        let claim = self.claim_of(outside, values).filter(|_| !self.is_own_making())?;
+        self.family.claims.rival(&claim, &self.object.id, |id| self.family.is_served(id))
+    }
+
+    /// Whether another object uses the shared thing with these attributes, so that joining takes nothing over.
+    fn is_shared_already(&self, outside: &Outside, values: &JsonMap) -> bool {
+        let claim = self.claim_of(outside, values).filter(|_| self.ty.mapping.shared);
+        claim.is_some_and(|claim| {
+            self.family.claims.is_used(&claim, &self.object.id, |id| self.family.is_served(id))
+        })
     }
 
     /// Without a mapping nothing says that ids are unique, so what an object made is its own whatever its id.
@@ -152,23 +177,28 @@ impl Pass<'_> {
 
     /// Starts the record of a resource that is about to be created or taken over.
     pub(super) fn start_record(&mut self, outside: &Outside, arguments: &JsonMap) {
-        let binding = self.binding(outside.config, &outside.link.settings);
+        let binding = self.binding(outside.config, outside.link);
         let id = outside.mapped_id(arguments);
         let record = &mut self.memory.record;
-        *record = Record { binding, id, claims: std::mem::take(&mut record.claims), ..Record::default() };
+        if record.left_behind(&binding).is_some() {
+            record.superseded.clear();
+        }
+        let Record { claims, superseded, .. } = std::mem::take(record);
+        *record = Record { binding, id, claims, superseded, ..Record::default() };
     }
 
     /// The config that the resource was made through, if `config` leads to another system. It stays in use.
-    pub(super) fn left_behind(&mut self, config: &Id, settings: &Settings) -> Option<Id> {
-        let former = self.memory.record.left_behind(&self.binding(config, settings)).cloned();
+    pub(super) fn left_behind(&mut self, config: &Id, link: &Link) -> Option<Id> {
+        let former = self.memory.record.left_behind(&self.binding(config, link)).cloned();
         self.depend(Access::Uses, &former);
         former
     }
 
-    /// Where the object works with those `settings` of `config`.
-    fn binding(&self, config: &Id, settings: &Settings) -> Binding {
+    /// Where the object works through that `link` of `config`.
+    pub(super) fn binding(&self, config: &Id, link: &Link) -> Binding {
         let mapped = self.family.catalog.mapping.config.endpoint.as_ref();
-        let endpoint = mapped.and_then(|endpoint| endpoint.render(&JsonMap::new(), &settings.values));
+        let endpoint = link.endpoint().map(str::to_owned);
+        let endpoint = endpoint.or_else(|| mapped?.render(&JsonMap::new(), &link.settings.values));
         // For all that is known, the administrator's configs lead to one system.
         let endpoint = endpoint.unwrap_or_else(|| config.namespace.to_string());
         Binding { uid: self.object.meta.uid.clone(), config: Some(config.clone()), endpoint }
@@ -201,7 +231,8 @@ impl Pass<'_> {
 
     /// Whether the user has given the external name of the very resource that the arguments mean.
     pub(super) fn is_named(&self, wanted: &Wanted) -> bool {
-        let Some(external_name) = self.object.meta.annotation(EXTERNAL_NAME) else { return false };
+        let external_name = self.object.meta.annotation(EXTERNAL_NAME).filter(|name| !name.is_empty());
+        let Some(external_name) = external_name else { return false };
         match (self.ty.name_from(external_name), &self.ty.name_argument) {
             (Some(name), Some(argument)) => {
                 wanted.identity().get(argument).is_some_and(|meant| *meant == name)
@@ -211,7 +242,7 @@ impl Pass<'_> {
     }
 
     /// Whether the external name has been edited to mean another resource. The former is then left as it is.
-    fn is_redirected(&self, wanted: &Wanted, known: &Observed) -> bool {
+    pub(super) fn is_redirected(&self, wanted: &Wanted, known: &Observed) -> bool {
         let name = self.ty.name_argument.as_ref().filter(|_| wanted.is_name_implied);
         name.and_then(|name| known.attributes.get(name)?.as_str().zip(wanted.arguments.get(name)?.as_str()))
             .is_some_and(|(was, is)| was != is)

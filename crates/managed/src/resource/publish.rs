@@ -38,6 +38,7 @@ impl Pass<'_> {
             // A read omits what is write-only, and the arguments still have it.
             let values =
                 form::completed(observed.attributes.clone().into(), &record.arguments.clone().into());
+            let values = form::completed(values.into(), &self.passed_on(wanted).into());
             let mapped = self
                 .ty
                 .mapping

@@ -37,13 +37,21 @@ impl Pass<'_> {
         if !plan.replaces.is_empty() {
             return self.replace(outside, wanted, &current).await.map(|()| true);
         }
-        self.memory.record.begin(&wanted.arguments);
+        let record = &mut self.memory.record;
+        record.begin(&record.with_removals(self.ty, &wanted.arguments));
         self.save().await?;
         match outside.apply(plan).await {
             Applied { observed: Some(observed), fault: None } => self
                 .confirm(outside, wanted, observed, "UpdatedExternalResource", "Updated")
                 .map(|()| !is_rotation),
-            // What comes with a fault may show the new values although they never arrived, so it is dropped.
+            Applied { observed: Some(observed), fault: Some(fault) }
+                if matches!(fault.class, FaultClass::Refused | FaultClass::Underway) =>
+            {
+                self.memory.record.observe(observed);
+                self.save().await?;
+                Err(outside.failure(Step::Update, &fault))
+            }
+            // What comes with any other fault may show the new values although they never arrived, so it is dropped.
             Applied { fault, .. } => Err(outside.failure(
                 Step::Update,
                 &fault.unwrap_or_else(|| FaultClass::Lost.because("the provider returned nothing")),
@@ -66,7 +74,7 @@ impl Pass<'_> {
         });
         // What the user did not enforce, but the provider has to be told, stays as it is outside.
         let mut arguments = form::filled(
-            wanted.arguments.clone().into(),
+            record.with_removals(self.ty, &wanted.arguments).into(),
             &wanted.initial_shape,
             &current.attributes.clone().into(),
         );

@@ -15,6 +15,7 @@ use marline_refs::Id;
 
 use super::Pass;
 
+#[derive(Clone)]
 pub struct Wanted {
     /// The arguments that are enforced, its name included.
     pub arguments: JsonMap,
@@ -89,7 +90,12 @@ impl Pass<'_> {
     /// Providers accept the removal of a password, and leave the old one working.
     fn keep_login(&self, arguments: &mut JsonMap, initial_shape: &Json) -> Option<Problem> {
         let logins = &self.ty.mapping.login;
-        if logins.iter().any(|name| arguments.contains_key(name) || !initial_shape[name].is_null()) {
+        let is_kept = |name: &String| {
+            arguments.contains_key(name)
+                || !initial_shape[name].is_null()
+                || self.ty.mapping.generate.contains(name)
+        };
+        if logins.iter().any(is_kept) {
             return None;
         }
         let (name, value) =
@@ -115,6 +121,13 @@ impl Pass<'_> {
 }
 
 impl Wanted {
+    /// Enforces an argument that the spec does not give.
+    pub fn set(&mut self, name: &str, value: Json) {
+        for arguments in self.at_creation.iter_mut().chain([&mut self.arguments]) {
+            arguments.insert(name.to_owned(), value.clone());
+        }
+    }
+
     /// The arguments that say which resource is meant.
     pub fn identity(&self) -> &JsonMap {
         self.at_creation.as_ref().unwrap_or(&self.arguments)
