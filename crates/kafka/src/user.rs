@@ -1,0 +1,171 @@
+//! SCRAM users. A user exists while it has a credential for at least one mechanism.
+
+mod calls;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use async_trait::async_trait;
+use marline_api::{
+    JsonMap,
+    catalog::Offer,
+    form::{Allowed, Field, Input, Secrecy, Type},
+};
+use marline_managed::driver::{Desired, Observed, Plan};
+use serde::Deserialize;
+use serde_json::json;
+
+use self::calls::{Alter, Describe};
+use crate::{
+    client::{Batcher, Cluster, Scram},
+    connection::{Resources, once_visible, plan},
+    error::{Error, Result, check_length, parse},
+};
+
+pub const TYPE: &str = "kafka_user";
+
+/// A user's mechanisms, each with its number of iterations. That is all that Kafka tells.
+type Credentials = BTreeMap<Scram, i32>;
+
+pub fn offer() -> Offer {
+    let fields = vec![
+        Field {
+            description: "The mechanisms that the user can log in with. Any other is removed.".into(),
+            allowed: Allowed::OneOf(&Scram::NAMES),
+            default: Some(json!([Scram::Sha512.name()]).into()),
+            ..Field::new("mechanisms", Type::List(Type::String.into()))
+        },
+        Field {
+            description: "The password. Without it a new user gets a random one, in the connection Secret."
+                .into(),
+            secrecy: Secrecy::Secret,
+            ..Field::new("password", Type::String)
+        },
+        Field { input: Input::None, ..Field::new("name", Type::String) },
+    ];
+    Offer { name: TYPE.into(), description: "A Kafka SCRAM user, named by its external name.".into(), fields }
+}
+
+/// A user's arguments or attributes.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct User {
+    name: String,
+    mechanisms: Vec<String>,
+    password: Option<String>,
+}
+
+pub struct Users {
+    describe: Batcher<Describe>,
+    alter: Batcher<Alter>,
+}
+
+#[async_trait]
+impl Resources for Users {
+    fn id(&self, known: &Observed) -> Result<String> {
+        Ok(parse::<User>(&known.attributes)?.name)
+    }
+
+    async fn find(&self, name: &str) -> Result<Option<Observed>> {
+        check_length(name)?;
+        Ok(self.describe(name).await?.map(|credentials| observed(name, &credentials)))
+    }
+
+    fn plan(&self, current: Option<&Observed>, desired: Desired) -> Result<Plan<'_>> {
+        let wanted: User = parse(desired.arguments)?;
+        let had = current.map(|current| parse::<User>(&current.attributes)?.mechanisms()).transpose()?;
+        let mechanisms = match &had {
+            Some(had) if !desired.enforce.contains("mechanisms") => had.clone(),
+            _ => wanted.mechanisms()?,
+        };
+        let is_rotated = wanted.password.is_some() && desired.resend.contains("password");
+        let changes = [("mechanisms", had.as_ref() != Some(&mechanisms)), ("password", is_rotated)];
+        Ok(plan(&changes, self.enrol(wanted, mechanisms, is_rotated)))
+    }
+
+    async fn delete(&self, current: &Observed) -> Result<()> {
+        let name = self.id(current)?;
+        for mechanism in Scram::ALL {
+            self.alter.call(Alter::removal(&name, mechanism)).await?;
+        }
+        Ok(())
+    }
+}
+
+impl Users {
+    pub fn new(cluster: &Arc<Cluster>) -> Self {
+        Self { describe: Batcher::new(cluster), alter: Batcher::new(cluster) }
+    }
+
+    async fn describe(&self, name: &str) -> Result<Option<Credentials>> {
+        self.describe.call(Describe(name.to_owned())).await
+    }
+
+    /// Sets credentials before it removes any, so that the user can always log in.
+    async fn enrol(
+        &self,
+        user: User,
+        mechanisms: BTreeSet<Scram>,
+        is_rotated: bool,
+    ) -> Result<(Observed, Option<Error>)> {
+        let before = self.describe(&user.name).await?.unwrap_or_default();
+        let mut after = before.clone();
+        for mechanism in
+            mechanisms.iter().copied().filter(|mechanism| is_rotated || !before.contains_key(mechanism))
+        {
+            let unknown = || {
+                Error::invalid("adding a mechanism takes the password, which Kafka does not tell")
+                    .at("password")
+            };
+            let password = user.password.as_ref().ok_or_else(unknown)?;
+            let iterations = next_iterations(before.get(&mechanism).copied());
+            self.alter.call(Alter::setting(&user.name, mechanism, password, iterations)?).await?;
+            after.insert(mechanism, iterations);
+        }
+        for mechanism in before.keys().filter(|mechanism| !mechanisms.contains(mechanism)) {
+            self.alter.call(Alter::removal(&user.name, *mechanism)).await?;
+            after.remove(mechanism);
+        }
+        once_visible(|| self.describe(&user.name), |now| *now == after).await?;
+        Ok((observed(&user.name, &after), None))
+    }
+}
+
+impl User {
+    fn mechanisms(&self) -> Result<BTreeSet<Scram>> {
+        if self.mechanisms.is_empty() {
+            return Ok([Scram::Sha512].into());
+        }
+        let unknown =
+            || Error::invalid(format_args!("each must be {}", Scram::NAMES.join(" or "))).at("mechanisms");
+        self.mechanisms.iter().map(|name| Scram::named(name).ok_or_else(unknown)).collect()
+    }
+}
+
+/// One more or one less than before. Nothing else in a read shows that a new password has reached the broker.
+fn next_iterations(before: Option<i32>) -> i32 {
+    let (least, most) = Scram::ITERATIONS.into_inner();
+    before.map_or(least, |before| if before >= most { most - 1 } else { before.max(least) ^ 1 })
+}
+
+fn observed(name: &str, credentials: &Credentials) -> Observed {
+    let mechanisms = credentials.keys().map(|mechanism| mechanism.name()).collect();
+    let attributes =
+        JsonMap::from_iter([("name".to_owned(), name.into()), ("mechanisms".to_owned(), mechanisms)]);
+    Observed { attributes, notes: Default::default() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_new_password_always_shows_and_is_as_hard_to_guess_as_the_last() {
+        for before in Scram::ITERATIONS {
+            let next = next_iterations(Some(before));
+            assert!(Scram::ITERATIONS.contains(&next) && next.abs_diff(before) == 1, "{before}");
+        }
+    }
+}
