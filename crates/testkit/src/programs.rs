@@ -8,7 +8,10 @@ use std::path::{Path, PathBuf};
 ///
 /// If it is not installed.
 pub fn bin(name: &str) -> PathBuf {
-    find(name, &[&format!("tools/bin/{name}"), &format!("postgres/bin/{name}")])
+    find(
+        name,
+        &[&format!("tools/bin/{name}"), &format!("postgres/bin/{name}"), &format!("java/lib/jvm/bin/{name}")],
+    )
 }
 
 /// The folder of Terraform providers, in OpenTofu's unpacked mirror layout.

@@ -1,0 +1,48 @@
+use super::*;
+
+/// The number of replicas of each partition.
+async fn factors(kafka: &Kafka, expected: &[usize]) {
+    marline_testkit::eventually("the replicas", async || {
+        let replicas = kafka.topic("orders").await?.map(|topic| topic.replicas).unwrap_or_default();
+        anyhow::ensure!(replicas.iter().map(Vec::len).eq(expected.iter().copied()), "they are {replicas:?}");
+        Ok(())
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn three_brokers_reassign_replicas_and_come_through_the_loss_of_any() {
+    let (space, _) = shared().await;
+    // Logins run out after a second here.
+    let kafka = Kafka::start_with(3, &["connections.max.reauth.ms=1000"]).await.unwrap();
+    space.kafka_config("three", &kafka.credentials()).await;
+    let topic = space
+        .topic("orders", completed(own_config("three"), &json!({"forProvider": {"partitions": 3}})).into())
+        .await;
+    synced(&topic).await;
+    let id = topic.get().await["status"]["atProvider"]["id"].take();
+
+    tokio::time::sleep(std::time::Duration::from_millis(1200)).await;
+    edit(&topic, json!({"replicationFactor": 3, "partitions": 4})).await;
+    synced(&topic).await;
+    factors(&kafka, &[3; 4]).await;
+    edit(&topic, json!({"replicationFactor": 2})).await;
+    synced(&topic).await;
+    factors(&kafka, &[2; 4]).await;
+
+    // The broker that the operator talks to goes, and then whichever is the controller.
+    kafka.kill(0).await;
+    edit(&topic, json!({"config": {"retention.ms": "1000"}})).await;
+    synced(&topic).await;
+    kafka.revive(0).await.unwrap();
+    let controller = marline_testkit::eventually("a controller", async || kafka.controller().await).await;
+    kafka.kill(controller).await;
+    edit(&topic, json!({"config": {"retention.ms": "2000"}})).await;
+    synced(&topic).await;
+    let shown = topic.get().await["status"]["atProvider"].take();
+    assert_eq!(
+        json!([shown["id"], shown["replicationFactor"], shown["config"]["retention.ms"]]),
+        json!([id, 2, "2000"])
+    );
+    remove(&topic).await;
+}
