@@ -19,7 +19,7 @@ use marline_validate::{Crd, is_crd};
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::{Finding, source};
+use crate::{Finding, source, template};
 
 #[derive(Default)]
 pub struct Kinds {
@@ -152,7 +152,8 @@ impl Served {
     fn crd(&self, kind: &Kind) -> Option<Json> {
         match self {
             Self::Source => Some(source::crd(kind)),
-            Self::Template | Self::Provider | Self::Rule => marline_schema::builtin_crd(kind),
+            Self::Template => template::crd(kind),
+            Self::Provider | Self::Rule => marline_schema::builtin_crd(kind),
             Self::Config(catalog, resource) => Some(marline_schema::provider_crd(catalog, resource)),
             Self::Managed(catalog, ty, scope) => {
                 Some(marline_schema::provider_crd(catalog, ty.resource(*scope)))

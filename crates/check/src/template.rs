@@ -12,7 +12,7 @@ use marline_api::{
     templated_secret::{self, Engine, Fault, Position, Spec},
 };
 use marline_manifest::Mark;
-use marline_refs::Id;
+use marline_refs::{Id, Kind};
 use marline_template::{
     Template,
     jinja::{self, Cause, Job, Quick, Rendered},
@@ -31,6 +31,9 @@ use crate::{
 /// The most keys of one object that are reported to fail, since each may run until its time is up.
 const FAILURES: usize = 10;
 
+/// The most references that are followed. With more, the object is past the operator's limits.
+const REFERENCES: usize = 5000;
+
 pub struct Templated {
     spec: Spec,
     written: Json,
@@ -46,6 +49,15 @@ impl Engine for QuickFirst<'_> {
             outcome => outcome,
         }
     }
+}
+
+/// The CRD without its rule about a source, which [`Spec::validate`] has too. Compiling the first CEL rule
+/// takes longer than all else in the check of one file.
+pub fn crd(kind: &Kind) -> Option<Json> {
+    let mut crd = marline_schema::builtin_crd(kind)?;
+    let source = "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/sources/additionalProperties";
+    crd.pointer_mut(source)?.as_object_mut()?.remove("x-kubernetes-validations");
+    Some(crd)
 }
 
 pub fn read(object: &mut Object, written: Json) {
@@ -71,6 +83,7 @@ pub fn read(object: &mut Object, written: Json) {
             ..Reference::new(field, source, None)
         },
     ));
+    object.references.truncate(REFERENCES);
     let target = spec.target(&object.id);
     let meta = object::meta(&target, &written["template"]["metadata"]);
     object.output = Some((target, Target::promised(meta, spec.keys().cloned(), Vec::new())));

@@ -66,7 +66,9 @@ impl Node {
 
     /// The child that `path` starts with, and the rest. Keys may hold dots and brackets, so the longest wins.
     fn step<'a>(&self, path: &'a str) -> Option<(&Self, &'a str)> {
-        let child = |name: &str, rest| Some((self.children.get(name)?, rest));
+        // Trying each start of a very long key would take quadratic time.
+        let is_likely = |name: &str, rest: &str| name.len() <= 1024 || rest.is_empty();
+        let child = |name: &str, rest| Some((is_likely(name, rest).then(|| self.children.get(name))??, rest));
         if let Some(path) = path.strip_prefix('[') {
             return path.rmatch_indices(']').find_map(|(end, _)| child(&path[..end], &path[end + 1..]));
         }

@@ -112,6 +112,8 @@ impl Part {
         yaml::read(text).map_err(|yaml::Error { at, mut cause }| {
             if text.contains("{{ .") || text.contains("{{-") {
                 cause += "; if this is a chart, read the output of `helm template`";
+            } else if text.contains('\u{a0}') {
+                cause += "; the document has a no-break space, which is no space to YAML";
             }
             Box::new(Fault { place: Place::of(self, &at, false), cause })
         })

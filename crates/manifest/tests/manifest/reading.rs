@@ -13,10 +13,10 @@ fn values(text: &str) -> Json {
 fn scalars_are_those_of_yaml_1_1() {
     assert_eq!(
         values(
-            "a: [yes, Off, 'no', ~, 0644, 0x1F, 1_000, 089, 1.0, 1e3, .5, 1:30, 2001-01-01, -inf, !!str 1]\non:"
+            "a: [yes, Off, 'no', ~, 0644, 0x1F, 1_000, 089, 1.0, 1e3, .5, 1:30, 2001-01-01, -inf, ._5, !!str 1]\non:"
         ),
         json!([{
-            "a": [true, false, "no", null, 420, 31, 1000, 89, 1, 1000, 0.5, "1:30", "2001-01-01", "-inf", "1"],
+            "a": [true, false, "no", null, 420, 31, 1000, 89, 1, 1000, 0.5, "1:30", "2001-01-01", "-inf", "._5", "1"],
             "true": null,
         }])
     );
@@ -74,6 +74,7 @@ fn what_is_past_a_limit_or_has_no_json_is_refused() {
         (nested(1_000_000), "limit of 128 levels"),
         ("- ".repeat(1_000_000), "limit of 128 levels"),
         ("a: &a [*a]".to_owned(), "its own anchor"),
+        ("a:\u{a0}1\nb: 2".to_owned(), "no-break space"),
         ("a: .inf".to_owned(), "quote the value"),
         ("a: 1\n...\nb: 2".to_owned(), "kubectl would ignore"),
         ("a: {{ .Values.a }}".to_owned(), "helm template"),

@@ -58,7 +58,7 @@ items:
       db: {secret: db}
       unknown: {secret: unknown} # -> warning SourceNotFound
       connection: {secret: app-connection}
-      both: {secret: db, configMap: twice} # -> error InvalidField
+      both: {secret: db, configMap: twice} # -> error InvalidTemplate
     render:
       F: "{{ unknown.a }}"
       G: "{{ db.pasword }}" # -> error KeyNotFound
