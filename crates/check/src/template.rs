@@ -55,7 +55,8 @@ impl Engine for QuickFirst<'_> {
 /// takes longer than all else in the check of one file.
 pub fn crd(kind: &Kind) -> Option<Json> {
     let mut crd = marline_schema::builtin_crd(kind)?;
-    let source = "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/sources/additionalProperties";
+    let source =
+        "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/sources/additionalProperties";
     crd.pointer_mut(source)?.as_object_mut()?.remove("x-kubernetes-validations");
     Some(crd)
 }

@@ -231,3 +231,10 @@ kind: Topic
 metadata: {name: orders}
 spec: # -> warning SourceNotFound
   forProvider: {partitions: 3, replicationFactor: 1, cofnig: {}} # -> error UnknownField
+---
+apiVersion: kong.m.marline.dev/v1alpha1
+kind: ClusterProviderConfig
+metadata: {name: default}
+spec:
+  credentials: {source: None}
+  cofnig: {} # -> error UnknownField
