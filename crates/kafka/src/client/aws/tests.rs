@@ -1,5 +1,9 @@
 use marline_testkit::{Moto, Scratch};
 use serde_json::json;
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::TcpListener,
+};
 
 use super::*;
 
@@ -45,45 +49,52 @@ async fn what_is_missing_is_named() {
 }
 
 #[tokio::test]
-async fn a_web_identity_assumes_a_role_and_its_keys_serve_until_they_are_about_to_expire() {
+async fn a_web_identity_gives_keys_that_serve_until_they_are_about_to_expire() {
     let (moto, folder) = (Moto::start().await.unwrap(), Scratch::new().unwrap());
-    let (token, role) = (folder.join("token"), "arn:aws:iam::123456789012:role/kafka");
-    std::fs::write(&token, "a.web.token\n").unwrap();
+    std::fs::write(folder.join("token"), "a.web.token\n").unwrap();
     let identity = identity(&[
         ("AWS_ENDPOINT_URL_STS", moto.credentials()["endpoints"][0]["sts"].as_str().unwrap()),
         ("AWS_ROLE_ARN", "arn:aws:iam::123456789012:role/operator"),
-        ("AWS_WEB_IDENTITY_TOKEN_FILE", token.to_str().unwrap()),
+        ("AWS_WEB_IDENTITY_TOKEN_FILE", folder.join("token").to_str().unwrap()),
     ]);
-    let key = async |window| {
-        login(&identity, HOST, Some(role), window).await.unwrap()["x-amz-credential"].to_string()[..20]
-            .to_owned()
-    };
-    let first = key(5).await;
-    assert!(first.contains("ASIA"), "{first}");
-    assert_eq!(key(5).await, first);
-    assert_ne!(key(120).await, first);
+    let token =
+        async |window| login(&identity, HOST, None, window).await.unwrap()["x-amz-security-token"].take();
+    let first = token(5).await;
+    assert_eq!(token(5).await, first);
+    assert_ne!(token(120).await, first);
 }
 
+/// Answers one GET with `body`, and returns the request.
+async fn answer(server: &TcpListener, body: &str) -> String {
+    let (mut stream, mut request) = (server.accept().await.unwrap().0, Vec::new());
+    while !request.ends_with(b"\r\n\r\n") {
+        request.push(stream.read_u8().await.unwrap());
+    }
+    stream.write_all(format!("HTTP/1.0 200 OK\r\n\r\n{body}").as_bytes()).await.unwrap();
+    String::from_utf8(request).unwrap()
+}
+
+/// Moto cannot tell which service a request is for when its signature is in the query.
 #[tokio::test]
-async fn pod_identity_gives_keys_for_the_pods_token() {
-    use tokio::io::{AsyncReadExt, AsyncWriteExt};
-    let (agent, folder) =
-        (tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap(), Scratch::new().unwrap());
+async fn pod_identity_gives_the_keys_that_assume_a_role() {
+    let (server, folder) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), Scratch::new().unwrap());
+    let url = format!("http://{}", server.local_addr().unwrap());
     std::fs::write(folder.join("token"), "pod-token").unwrap();
     let identity = identity(&[
-        ("AWS_CONTAINER_CREDENTIALS_FULL_URI", &format!("http://{}/keys", agent.local_addr().unwrap())),
+        ("AWS_ENDPOINT_URL_STS", &url),
+        ("AWS_CONTAINER_CREDENTIALS_FULL_URI", &url),
         ("AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE", folder.join("token").to_str().unwrap()),
     ]);
-    let serve = async {
-        let (mut stream, mut request) = (agent.accept().await.unwrap().0, Vec::new());
-        while !request.ends_with(b"\r\n\r\n") {
-            request.push(stream.read_u8().await.unwrap());
-        }
-        let keys = json!({"AccessKeyId": "POD", "SecretAccessKey": "s", "Token": "t", "Expiration": "2100-01-01T00:00:00Z"});
-        stream.write_all(format!("HTTP/1.0 200 OK\r\n\r\n{keys}").as_bytes()).await.unwrap();
-        String::from_utf8(request).unwrap()
-    };
-    let (request, payload) = tokio::join!(serve, login(&identity, HOST, None, 5));
-    assert!(request.contains("authorization: pod-token\r\n"), "{request}");
-    assert_eq!(payload.unwrap()["x-amz-security-token"], "t");
+    let own = json!({"AccessKeyId": "POD", "SecretAccessKey": "s", "Token": "own", "Expiration": "2100-01-01T00:00:00Z"});
+    let assumed = "<Credentials><AccessKeyId>ROLE</AccessKeyId><SecretAccessKey>s</SecretAccessKey>\
+        <SessionToken>assumed</SessionToken><Expiration>2100-01-01T00:00:00Z</Expiration></Credentials>";
+    let serve = async { (answer(&server, &own.to_string()).await, answer(&server, assumed).await) };
+    let ((agent, sts), payload) = tokio::join!(serve, login(&identity, HOST, Some("arn:role/a&b"), 5));
+    assert!(agent.contains("authorization: pod-token\r\n"), "{agent}");
+    for part in
+        ["?Action=AssumeRole&RoleArn=arn%3Arole%2Fa%26b&", "=POD%2F", "%2Feu-west-1%2Fsts%2F", "Token=own&"]
+    {
+        assert!(sts.contains(part), "{sts}");
+    }
+    assert_eq!(payload.unwrap()["x-amz-security-token"], "assumed");
 }
