@@ -222,6 +222,18 @@ async fn the_example_protects_every_edge(lab: &Arc<Lab>) {
     assert!(loss.unwrap_err().to_string().contains("the key 'key'"));
     assert_eq!(objection(&tls).await, "");
 
+    let (tenant, grants) = (lab.space().await, "gateway.networking.k8s.io/v1beta1");
+    let shared = plugin(&space, "shared", json!({})).await;
+    attach(&tenant, KongKind::Service, "borrower", &format!("{}:shared", space.name)).await;
+    warned(&tenant, "borrower", "no ReferenceGrant").await;
+    assert_eq!(objection(&shared).await, "");
+    let any = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+    define(&space, grants, "ReferenceGrant", "Namespaced", json!({"spec": any})).await;
+    let from = json!([{"group": "", "kind": "Service", "namespace": tenant.name}]);
+    let to = json!([{"group": marline_kong::GROUP, "kind": "KongPlugin"}]);
+    space.make(grants, "ReferenceGrant", "g", json!({"from": from, "to": to})).await;
+    protected(&shared, "/borrower'").await;
+
     // A KongPlugin hides the KongClusterPlugin of its name.
     protected(&plugin(&space, "third", json!({})).await, "HTTPRoute").await;
     released(&third).await;

@@ -123,6 +123,40 @@ async fn each_broken_reference_is_counted_and_gets_one_warning() {
 }
 
 #[tokio::test]
+async fn an_object_that_refuses_its_nudge_is_named_holds_up_no_other_and_gets_it_later() {
+    let space = space().await;
+    let (apps, secret) = (Apps::of(&space), space.secret("s", "k", "1").await);
+    apps.install(json!({})).await;
+    let (frozen, other) = (apps.reading("frozen", "s").await, apps.reading("other", "s").await);
+    let rule = apps.rule("r", json!({"nudge": true})).await;
+    counts(&rule, 2, 0).await;
+    let (global, admission) = (space.global(), "admissionregistration.k8s.io/v1");
+    let updates = json!({
+        "apiGroups": [apps.api.trim_end_matches("/v1")],
+        "apiVersions": ["*"],
+        "resources": ["apps"],
+        "operations": ["UPDATE"],
+    });
+    let validations = json!([{"expression": "request.name != 'frozen'"}]);
+    let spec = json!({"matchConstraints": {"resourceRules": [updates]}, "validations": validations});
+    let freeze = global.make(admission, "ValidatingAdmissionPolicy", &space.name, spec).await;
+    let binding = json!({"policyName": space.name, "validationActions": ["Deny"]});
+    global.make(admission, "ValidatingAdmissionPolicyBinding", &space.name, binding).await;
+    eventually("the freeze", async || {
+        let trial =
+            frozen.send(Method::PATCH, "?dryRun=All", "application/merge-patch+json", &json!({})).await;
+        ensure!(trial.is_err());
+        Ok(())
+    })
+    .await;
+
+    nudged_by(&other, secret.set("k", "2")).await;
+    rule.says("Ready", "ReconcileError", &format!("App '{}/frozen'", space.name)).await;
+    nudged_by(&frozen, freeze.delete()).await;
+    counts(&rule, 2, 0).await;
+}
+
+#[tokio::test]
 async fn a_nudge_waits_until_the_database_has_the_password() {
     let space = space().await;
     let (apps, postgres, name) = (Apps::of(&space), space.lab.postgres().await, space.unique("app"));
