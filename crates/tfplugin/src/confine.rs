@@ -2,7 +2,7 @@
 //! away, so whoever may write one could otherwise have the token.
 //!
 //! Landlock only allows, so a folder is hidden by allowing everything beside it and beside each of its parents.
-//! It also stops the process from reading the operator's memory and environment through `/proc`.
+//! Without capabilities, the process also cannot read the operator's memory and environment through `/proc`.
 
 use std::{env, fs, io, os::unix::process::CommandExt, path::Path, process::Command};
 
@@ -75,6 +75,7 @@ mod tests {
     use std::os::unix::fs::symlink;
 
     use marline_testkit::programs::plugin_dir;
+    use rustix::thread::{self, CapabilitySet, CapabilitySets};
 
     use super::*;
     use crate::{Plugin, find};
@@ -107,7 +108,6 @@ mod tests {
         ));
         for script in [
             "cat run/account/token",
-            "cat /proc/$PPID/environ",
             "cat link/account/..data/token",
             "ln -s ../run/account/token tmp/soft; cat tmp/soft",
             "ln run/account/..data/token tmp/hard && cat tmp/hard",
@@ -115,6 +115,26 @@ mod tests {
             assert!(!succeeds(script), "{script}");
         }
         assert_eq!(fs::read_to_string(root.path().join("run/account/token")).unwrap(), "text");
+    }
+
+    #[test]
+    fn the_environment_of_a_process_outside_is_out_of_reach() {
+        // As in the pod. With CAP_PERFMON the kernel lets a process read any other.
+        let none = CapabilitySet::empty();
+        thread::set_no_new_privs(true).unwrap();
+        thread::set_capabilities(
+            None,
+            CapabilitySets { effective: none, permitted: none, inheritable: none },
+        )
+        .unwrap();
+        let (root, mut outside) = (pod(), Command::new("sleep").arg("60").env_clear().spawn().unwrap());
+        let reads = ["absent", "run/account"].map(|hidden| {
+            let mut command = Command::new("cat");
+            hide(command.arg(format!("/proc/{}/environ", outside.id())), &root.path().join(hidden)).unwrap();
+            command.output().unwrap().status.success()
+        });
+        outside.kill().and_then(|()| outside.wait()).unwrap();
+        assert_eq!(reads, [true, false]);
     }
 
     #[tokio::test]
