@@ -60,7 +60,7 @@ static SCALARS: LazyLock<Json> = LazyLock::new(|| {
             "2024-01-01T10:00:00+01:00", "a@b.io", "https://a.io/b", "123e4567-e89b-12d3-a456-426614174000",
         ],
         "integer": [-1, 0, 1, 1, 2, 2, 3, 4, 8],
-        "number": [0, 0.5, 1, 2, 2.0, 3.5, 4],
+        "number": [0, 0.5, 1, 2, 2, 3.5, 4],
         "boolean": [true, false],
     })
 });
