@@ -1,5 +1,7 @@
 //! Kubernetes events, sent one at a time in the background so that they never delay a rotation.
 
+use std::collections::HashMap;
+
 use http::Method;
 use jiff::Timestamp;
 use marline_api::{
@@ -12,10 +14,16 @@ use serde_json::json;
 use tokio::sync::mpsc;
 use tracing::debug;
 
-use crate::{ApiError, Client, View};
+use crate::{ApiError, Client, View, objects::fingerprint};
 
 /// Most events are a courtesy: past this many unsent ones, those are dropped.
 const BACKLOG: usize = 500;
+
+/// How many events are remembered, so that a repeat is counted rather than created.
+const REMEMBERED: usize = 2000;
+
+/// The name and count of each, by its fingerprint.
+type Recent = HashMap<u64, (String, u32)>;
 
 /// The type of an event.
 #[derive(Clone, Copy, Debug)]
@@ -58,8 +66,17 @@ impl Event {
         Self { namespace: namespace.to_owned(), body, is_of_deletion: meta.is_deleting() }
     }
 
-    async fn send(&self, client: &Client) -> Result<(), ApiError> {
+    /// Counts it on an earlier event that says the same, or else creates it.
+    async fn send(&self, client: &Client, recent: &mut Recent) -> Result<(), ApiError> {
         let namespace = format!("/api/v1/namespaces/{}", self.namespace);
+        let same = fingerprint(["involvedObject", "reason", "message"].map(|field| &self.body[field]));
+        if let Some((name, count)) = recent.get_mut(&same) {
+            *count += 1;
+            let patch = json!({"count": count, "lastTimestamp": self.body["lastTimestamp"]});
+            if client.write(Method::PATCH, &format!("{namespace}/events/{name}"), &patch).await.is_ok() {
+                return Ok(());
+            }
+        }
         // The object may be going with its namespace, where nothing can be created.
         if self.is_of_deletion
             && client
@@ -69,7 +86,12 @@ impl Event {
         {
             return Ok(());
         }
-        client.write(Method::POST, &format!("{namespace}/events"), &self.body).await.map(drop)
+        let created = client.write(Method::POST, &format!("{namespace}/events"), &self.body).await?;
+        if recent.len() >= REMEMBERED {
+            recent.clear();
+        }
+        recent.extend(serde_json::from_slice(&created).map(|event: Partial| (same, (event.metadata.name, 1))));
+        Ok(())
     }
 }
 
@@ -77,8 +99,9 @@ impl Events {
     pub fn start(client: Client) -> Self {
         let (sender, mut receiver) = mpsc::channel::<Event>(BACKLOG);
         tokio::spawn(async move {
+            let mut recent = Recent::new();
             while let Some(event) = receiver.recv().await {
-                if let Err(error) = event.send(&client).await {
+                if let Err(error) = event.send(&client, &mut recent).await {
                     debug!(%error, "an event was dropped");
                 }
             }

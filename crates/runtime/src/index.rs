@@ -9,6 +9,7 @@ use std::{
 
 use marline_api::{meta::Meta, source::Source};
 use marline_refs::{Access, Edge, Grant, Grants, Graph, Id, Kind, Origin};
+use tokio::time::Instant;
 
 use crate::{
     order::Order,
@@ -185,6 +186,11 @@ impl Index {
     fn announce(&mut self, id: &Id, version: u64, except: Option<&Id>) {
         if let Some(slot) = self.slots.get_mut(id) {
             slot.announced = version;
+        }
+        let inherited = except.and_then(|writer| self.queues.get(&writer.kind)?.changed(writer));
+        let moment = inherited.unwrap_or_else(Instant::now);
+        for reader in self.graph.consumers(Access::Reads, id) {
+            self.queues.get_mut(&reader.kind).into_iter().for_each(|queue| queue.note_change(reader, moment));
         }
         let affected = self.graph.affected_by(id);
         self.wake(affected.iter().filter(|id| Some(*id) != except), Priority::Urgent);

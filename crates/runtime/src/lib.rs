@@ -93,6 +93,7 @@ impl Runtime {
             secret_watch: OnceLock::new(),
             config_map_watch: OnceLock::new(),
         });
+        runtime.client.metrics.runtime.get_or_init(|| Arc::downgrade(&runtime));
         let changes = runtime.crd_changes.clone();
         let crds = Objects::<IgnoredAny>::mirror(
             &runtime,

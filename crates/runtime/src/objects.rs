@@ -282,6 +282,6 @@ fn meta_print(meta: &Meta) -> u64 {
     fingerprint((uid, generation, deletion_timestamp, labels, annotations, finalizers, owner_references))
 }
 
-fn fingerprint(value: impl Hash) -> u64 {
+pub(crate) fn fingerprint(value: impl Hash) -> u64 {
     BuildHasherDefault::<DefaultHasher>::new().hash_one(value)
 }

@@ -4,11 +4,12 @@
 //! slow or failing objects does not hold up another.
 
 use std::{
-    collections::{BTreeSet, HashMap, VecDeque},
+    collections::{BTreeMap, BTreeSet, HashMap, VecDeque},
     sync::Arc,
     time::Duration,
 };
 
+use marline_api::status::Reason;
 use marline_refs::Id;
 use tokio::{sync::Notify, time::Instant};
 
@@ -57,6 +58,21 @@ struct Entry {
     due: Option<Instant>,
     /// Those that yielded to this one.
     followers: Vec<Id>,
+    /// When the source changed that it has yet to follow, or the source which that one is made from.
+    changed: Option<Instant>,
+    /// Why its last turn did not succeed.
+    trouble: Option<Reason>,
+    /// What its present turn has reported.
+    reported: Option<Reason>,
+}
+
+/// How a queue is doing.
+#[derive(Default)]
+pub struct Load {
+    pub waiting: usize,
+    pub oldest_change: Duration,
+    /// How many objects have each reason.
+    pub failing: BTreeMap<String, i64>,
 }
 
 #[derive(Default)]
@@ -175,6 +191,46 @@ impl Queue {
             self.wake(&id, priority);
         }
         self.signal.notify_one();
+    }
+
+    /// Notes that `id` has to follow a change made at `moment`.
+    pub fn note_change(&mut self, id: &Id, moment: Instant) {
+        self.entries.get_mut(id).map(|entry| entry.changed.get_or_insert(moment));
+    }
+
+    /// When the change was made that `id` has yet to follow.
+    pub fn changed(&self, id: &Id) -> Option<Instant> {
+        self.entries.get(id)?.changed
+    }
+
+    /// Notes that the present turn of `id` has reported a problem, although it may not have to be repeated.
+    pub fn note_problem(&mut self, id: &Id, reason: Reason) {
+        self.entries.get_mut(id).map(|entry| entry.reported.insert(reason));
+    }
+
+    /// Takes stock of a turn that is about to [finish](Self::finish). Returns when the change was made, if
+    /// the turn has followed one.
+    pub fn account(&mut self, id: &Id, outcome: &Result<Option<Duration>, Failure>) -> Option<Instant> {
+        let entry = self.entries.get_mut(id)?;
+        let reported = entry.reported.take();
+        entry.trouble = match outcome {
+            Ok(_) => reported,
+            Err(failure) => Some(failure.problem()?.reason),
+        };
+        // A change that only a person can get through is not on its way.
+        let is_on_its_way = entry.wanted.is_some() || matches!(entry.trouble, Some(Reason::Waiting | Reason::ReconcileError));
+        entry.changed.take_if(|_| !is_on_its_way).filter(|_| entry.trouble.is_none())
+    }
+
+    /// How it is doing, if it has any object.
+    pub fn load(&self, now: Instant) -> Option<Load> {
+        let mut load = Load::default();
+        for entry in self.entries.values() {
+            load.waiting += usize::from(entry.wanted.is_some());
+            load.oldest_change = load.oldest_change.max(now - entry.changed.unwrap_or(now));
+            entry.trouble.inspect(|reason| *load.failing.entry(reason.to_string()).or_default() += 1);
+        }
+        (!self.entries.is_empty()).then_some(load)
     }
 
     /// Forgets `id`, whose object is gone, unless it has been woken since its last turn.

@@ -22,6 +22,9 @@ impl<S: Send + Sync + 'static> Objects<S> {
             }
             Err(quiet) => return Err(quiet.clone()),
         };
+        if outcome.is_err() {
+            self.with_queue(|queue| queue.note_problem(&object.id, reason));
+        }
         let before = self.newest(object)?.status.condition(r#type).map(|condition| condition.reason.clone());
         self.report(object, |status| {
             status.set_condition(r#type, outcome.is_ok(), reason, &message);

@@ -105,7 +105,7 @@ async fn dispatch<C: Controller>(controller: &Arc<C>, turns: &TaskTracker) {
 
 async fn turn<C: Controller>(controller: Arc<C>, id: Id, lane: Lane) {
     let objects = controller.objects();
-    let object = objects.get(&id);
+    let (object, start) = (objects.get(&id), Instant::now());
     let work = async {
         match &object {
             Some(object) => controller.reconcile(object).await,
@@ -127,9 +127,11 @@ async fn turn<C: Controller>(controller: Arc<C>, id: Id, lane: Lane) {
         Err(Failure::Stale | Failure::Yielded) => "postponed",
     };
     debug!(object = %id, result, problem = outcome.as_ref().err().and_then(Failure::problem).map(|p| p.to_string()), "reconciled");
-    objects.runtime.client.metrics.count_reconcile(&id.kind, result);
+    let metrics = &objects.runtime.client.metrics;
+    metrics.count_reconcile(&id.kind, result, start.elapsed());
     objects.runtime.index.lock().end_turn(&id);
     objects.with_queue(|queue| {
+        queue.account(&id, &outcome).inspect(|changed| metrics.time_propagation(&id.kind, changed.elapsed()));
         queue.finish(&id, &outcome, Instant::now());
         if object.is_none() {
             queue.dismiss(&id);
@@ -138,7 +140,7 @@ async fn turn<C: Controller>(controller: Arc<C>, id: Id, lane: Lane) {
 }
 
 impl<S> Objects<S> {
-    fn with_queue<T>(&self, work: impl FnOnce(&mut Queue) -> T) -> T {
+    pub(crate) fn with_queue<T>(&self, work: impl FnOnce(&mut Queue) -> T) -> T {
         work(self.runtime.index.lock().queues.entry(self.resource.kind.clone()).or_default())
     }
 }
