@@ -23,7 +23,11 @@ pub fn start() {
         .with(levels.unwrap_or_else(|| Targets::new().with_default(Level::INFO)))
         // Libraries log requests and replies, which hold secrets. No level turns them on.
         .with(filter_fn(|line| line.target().starts_with("marline")))
-        .with(if is_json { lines().json().flatten_event(true).boxed() } else { lines().with_ansi(stderr().is_terminal()).boxed() })
+        .with(if is_json {
+            lines().json().flatten_event(true).boxed()
+        } else {
+            lines().with_ansi(stderr().is_terminal()).boxed()
+        })
         .init();
     // A panic's message can quote the text that it was about.
     std::panic::set_hook(Box::new(|panic| {

@@ -90,7 +90,8 @@ impl Event {
         if recent.len() >= REMEMBERED {
             recent.clear();
         }
-        recent.extend(serde_json::from_slice(&created).map(|event: Partial| (same, (event.metadata.name, 1))));
+        recent
+            .extend(serde_json::from_slice(&created).map(|event: Partial| (same, (event.metadata.name, 1))));
         Ok(())
     }
 }

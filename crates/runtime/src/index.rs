@@ -36,6 +36,8 @@ struct Slot {
     version: u64,
     /// The last version that consumers were woken for.
     announced: u64,
+    /// Who has a write to it under way.
+    writer: Option<Id>,
     /// For an id with no name: the sources that are known to be there, and whether they have been listed.
     members: (BTreeSet<Id>, bool),
     /// Held during a fetch, so that a thousand consumers cause one.
@@ -114,14 +116,27 @@ impl Index {
     /// Takes in a change that the watch reported.
     pub fn changed(&mut self, id: &Id, version: u64, source: Option<Source>) {
         self.hold(id, version, source);
-        self.announce(id, version, None);
+        let writer = self.slots.get(id).and_then(|slot| slot.writer.clone());
+        self.announce(id, version, writer.as_ref());
     }
 
-    /// Takes in the reply to a write by `writer`, who need not hear of it again.
-    pub fn written(&mut self, id: &Id, ticket: Ticket, source: Source, writer: &Id) {
-        let version = source.meta.resource_version;
-        if ticket.epoch == self.epoch && self.is_news(id, version) {
-            self.hold(id, version, Some(source));
+    /// Notes that `writer` is about to write `id`. It need not hear of that, whether the reply or the watch
+    /// tells first.
+    pub fn writing(&mut self, id: &Id, writer: &Id) -> Ticket {
+        self.slots.entry(id.clone()).and_modify(|slot| slot.writer = Some(writer.clone()));
+        self.ticket(id)
+    }
+
+    /// Takes in the reply to that write, or with `None` that it has failed.
+    pub fn written(&mut self, id: &Id, ticket: Ticket, source: Option<Source>, writer: &Id) {
+        let version = source.as_ref().map_or(ticket.version, |source| source.meta.resource_version);
+        let Some(slot) = self.slots.get_mut(id) else { return };
+        slot.writer = None;
+        if slot.announced > version {
+            // What the watch has told meanwhile was not all the writer's doing.
+            self.wake([writer], Priority::Urgent);
+        } else if source.is_some() && ticket.epoch == self.epoch && self.is_news(id, version) {
+            self.hold(id, version, source);
             self.announce(id, version, Some(writer));
         }
     }
@@ -263,9 +278,20 @@ mod tests {
     #[test]
     fn a_write_wakes_its_readers_once_and_not_its_writer() {
         let mut index = index(&[Access::Reads, Access::Writes]);
-        index.written(&secret(), index.ticket(&secret()), at(5), &consumer(Access::Writes));
+        index.written(&secret(), index.ticket(&secret()), Some(at(5)), &consumer(Access::Writes));
         assert_eq!(woken(&mut index), [consumer(Access::Reads)]);
         assert!(!index.is_news(&secret(), 5) && index.is_news(&secret(), 6));
+    }
+
+    #[test]
+    fn a_watch_that_overtakes_the_reply_wakes_the_writer_only_for_anothers_write() {
+        for (told, reply, is_woken) in [(5, Some(5), false), (6, Some(5), true), (5, None, true)] {
+            let (mut index, writer) = (index(&[Access::Writes]), consumer(Access::Writes));
+            let ticket = index.writing(&secret(), &writer);
+            index.changed(&secret(), told, Some(at(told)));
+            index.written(&secret(), ticket, reply.map(at), &writer);
+            assert_eq!(woken(&mut index), Vec::from_iter(is_woken.then_some(writer)));
+        }
     }
 
     #[test]

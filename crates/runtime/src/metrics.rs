@@ -49,9 +49,19 @@ impl MetricConstructor<Histogram> for Seconds {
 
 impl Default for Metrics {
     fn default() -> Self {
-        let [reconcile_time, propagation, provider_calls] = [Seconds, Seconds, Seconds].map(Family::new_with_constructor);
+        let [reconcile_time, propagation, provider_calls] =
+            [Seconds, Seconds, Seconds].map(Family::new_with_constructor);
         let (reconciles, requests, broken_references, leader, runtime) = Default::default();
-        Self { reconciles, reconcile_time, propagation, requests, provider_calls, broken_references, leader, runtime }
+        Self {
+            reconciles,
+            reconcile_time,
+            propagation,
+            requests,
+            provider_calls,
+            broken_references,
+            leader,
+            runtime,
+        }
     }
 }
 
@@ -77,7 +87,12 @@ impl Metrics {
         for (process, bytes) in memory::resident() {
             memory.get_or_create(&vec![("process", process.to_owned())]).inc_by(bytes);
         }
-        registry.register_with_unit("resident_memory", "Memory of the operator and its children", Unit::Bytes, memory);
+        registry.register_with_unit(
+            "resident_memory",
+            "Memory of the operator and its children",
+            Unit::Bytes,
+            memory,
+        );
 
         let mut text = String::new();
         encode(&mut text, &registry).expect("a String takes any text");
@@ -123,8 +138,17 @@ impl Metrics {
             }
         }
         registry.register("queue_depth", "Objects that are waiting for a reconcile", depth);
-        registry.register("failing_objects", "Objects whose last reconcile did not succeed, by reason", failing);
-        registry.register_with_unit("oldest_change", "The age of the oldest change yet to be followed", Unit::Seconds, age);
+        registry.register(
+            "failing_objects",
+            "Objects whose last reconcile did not succeed, by reason",
+            failing,
+        );
+        registry.register_with_unit(
+            "oldest_change",
+            "The age of the oldest change yet to be followed",
+            Unit::Seconds,
+            age,
+        );
     }
 }
 

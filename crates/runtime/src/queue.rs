@@ -218,7 +218,8 @@ impl Queue {
             Err(failure) => Some(failure.problem()?.reason),
         };
         // A change that only a person can get through is not on its way.
-        let is_on_its_way = entry.wanted.is_some() || matches!(entry.trouble, Some(Reason::Waiting | Reason::ReconcileError));
+        let is_on_its_way =
+            entry.wanted.is_some() || matches!(entry.trouble, Some(Reason::Waiting | Reason::ReconcileError));
         entry.changed.take_if(|_| !is_on_its_way).filter(|_| entry.trouble.is_none())
     }
 

@@ -87,13 +87,12 @@ impl Runtime {
         let secrets = Resource::secrets();
         let is_creation = verb == Method::POST;
         let path = if is_creation { secrets.collection(&id.namespace) } else { secrets.path(id) };
-        let ticket = self.index.lock().ticket(id);
-        match self.client.write(verb, &path, body).await {
-            Ok(json) => {
-                let source = Source::parse(&json).ok_or(Failure::Stale)?;
-                self.index.lock().written(id, ticket, source, writer);
-                Ok(())
-            }
+        let ticket = self.index.lock().writing(id, writer);
+        let reply = self.client.write(verb, &path, body).await.map(|json| Source::parse(&json));
+        let outcome = reply.as_ref().map(Option::is_some).map_err(Clone::clone);
+        self.index.lock().written(id, ticket, reply.ok().flatten(), writer);
+        match outcome {
+            Ok(is_readable) => is_readable.then_some(()).ok_or(Failure::Stale),
             // The view was outdated. Mend it now, in case the watch is behind.
             Err(error) if error.code == 409 || (error.code == 404 && !is_creation) => {
                 self.fetch(id).await?;

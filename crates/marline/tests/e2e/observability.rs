@@ -17,7 +17,9 @@ const MONITORING: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../monitoring"
 async fn comes_to(lab: &Lab, parts: &[&str], holds: impl Fn(f64) -> bool) {
     let sum = async || {
         let metrics = lab.operator().metrics().await;
-        let lines = metrics.lines().filter(|line| !line.starts_with('#') && parts.iter().all(|part| line.contains(part)));
+        let lines = metrics
+            .lines()
+            .filter(|line| !line.starts_with('#') && parts.iter().all(|part| line.contains(part)));
         let sum: f64 = lines.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum();
         ensure!(holds(sum), "they add up to {sum}");
         Ok(())
@@ -37,7 +39,8 @@ async fn metrics_follow_a_rotation_that_is_held_up_and_repeated_events_are_count
     password.set("password", "two").await;
     comes_to(&lab, &["marline_failing_objects", template, "Waiting"], |count| count == 1.0).await;
     comes_to(&lab, &["marline_oldest_change_seconds", deployment], |age| age > 1.0).await;
-    comes_to(&lab, &["marline_provider_call_duration_seconds_count", "Role", "failed"], |count| count > 0.0).await;
+    comes_to(&lab, &["marline_provider_call_duration_seconds_count", "Role", "failed"], |count| count > 0.0)
+        .await;
     let metrics = lab.operator().metrics().await;
 
     postgres.resume().await.unwrap();
@@ -53,8 +56,12 @@ async fn metrics_follow_a_rotation_that_is_held_up_and_repeated_events_are_count
     for file in ["alerts.yaml", "dashboard.json"] {
         let text = fs::read_to_string(Path::new(MONITORING).join(file)).unwrap();
         let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
-        for name in words.filter(|word| word.starts_with("marline_") && *word != "marline_broken_references") {
-            assert!(metrics.lines().any(|line| line.split(['{', ' ']).next() == Some(name)), "{file} uses {name}");
+        for name in words.filter(|word| word.starts_with("marline_") && *word != "marline_broken_references")
+        {
+            assert!(
+                metrics.lines().any(|line| line.split(['{', ' ']).next() == Some(name)),
+                "{file} uses {name}"
+            );
         }
     }
 
@@ -63,13 +70,17 @@ async fn metrics_follow_a_rotation_that_is_held_up_and_repeated_events_are_count
         let events = events["items"].as_array().unwrap().iter();
         events.filter(|event| event["reason"] == "Restarted").map(|event| event["count"].clone()).collect()
     };
-    space.handle("v1", "Event", "").until("one event has both restarts", |events| restarts(events) == [2]).await;
+    space
+        .handle("v1", "Event", "")
+        .until("one event has both restarts", |events| restarts(events) == [2])
+        .await;
 }
 
 #[tokio::test]
 async fn the_alerts_fire_for_lasting_faults_only() {
     let mut promtool = Command::new(programs::bin("promtool"));
-    let output = promtool.args(["test", "rules", "alerts.test.yaml"]).current_dir(MONITORING).output().await.unwrap();
+    let output =
+        promtool.args(["test", "rules", "alerts.test.yaml"]).current_dir(MONITORING).output().await.unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&[output.stdout, output.stderr].concat()));
 }
 
@@ -80,9 +91,15 @@ async fn logs_can_be_json() {
     let mut operator = Command::new(MARLINE);
     operator.args(["run", "--http-address", "127.0.0.1:0", "--plugin-dir"]).arg(programs::plugin_dir());
     // It only stands by for the operator that is there.
-    operator.env_clear().env("KUBECONFIG", Lab::shared().await.cluster.kubeconfig()).env("MARLINE_LOG_FORMAT", "json");
+    operator
+        .env_clear()
+        .env("KUBECONFIG", Lab::shared().await.cluster.kubeconfig())
+        .env("MARLINE_LOG_FORMAT", "json");
     let mut operator = operator.stderr(std::process::Stdio::piped()).kill_on_drop(true).spawn().unwrap();
     let line = BufReader::new(operator.stderr.take().unwrap()).lines().next_line().await.unwrap().unwrap();
     let line: Json = serde_json::from_str(&line).unwrap();
-    assert!(line["level"] == "INFO" && line["message"].as_str().unwrap().starts_with("standing by"), "{line}");
+    assert!(
+        line["level"] == "INFO" && line["message"].as_str().unwrap().starts_with("standing by"),
+        "{line}"
+    );
 }

@@ -12,7 +12,8 @@ async fn restore(lab: &Lab, objects: &str) {
     let mut list: Json = serde_json::from_str(objects).unwrap();
     for object in list["items"].as_array_mut().unwrap() {
         object.as_object_mut().unwrap().remove("status");
-        let is_kept = |field: &String| ["name", "namespace", "labels", "annotations", "finalizers"].contains(&&**field);
+        let is_kept =
+            |field: &String| ["name", "namespace", "labels", "annotations", "finalizers"].contains(&&**field);
         object["metadata"].as_object_mut().unwrap().retain(|field, _| is_kept(field));
     }
     lab.cluster.kubectl(&["apply", "--server-side", "--filename", "-"], &list.to_string()).await.unwrap();
@@ -32,7 +33,9 @@ async fn a_restore_finds_the_same_resources_sends_logins_again_and_restarts_noth
     web.has_rolled(1).await;
 
     let mut backup = Vec::new();
-    for kinds in [&*format!("namespaces marline-system {}", space.name), "crds", "secrets,deployments,marline -A"] {
+    for kinds in
+        [&*format!("namespaces marline-system {}", space.name), "crds", "secrets,deployments,marline -A"]
+    {
         backup.push(old.kubectl(&format!("get {kinds} -o json")).await);
     }
     // The backup is older than the last rotation.
