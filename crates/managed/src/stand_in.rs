@@ -22,7 +22,7 @@ pub async fn stand_in(runtime: &Arc<Runtime>) {
 
 async fn watch_kinds_in_use(runtime: &Arc<Runtime>) -> Result<(), Failure> {
     let mut kinds: BTreeSet<Kind> = BTreeSet::new();
-    state::each(runtime, |object, _| kinds.extend([object.kind])).await?;
+    state::each(runtime, |object, _| kinds.extend([object.kind.clone()])).await?;
     let watch = |kind: Kind| async move {
         let is_ours =
             |resource: &_| runtime.crd(&Resource::crd(resource)).is_some_and(|crd| crds::is_ours(&crd));

@@ -121,7 +121,7 @@ impl Graph {
     }
 
     fn selectors(&self, target: &Id) -> impl Iterator<Item = &Id> + use<'_> {
-        self.consumers(Access::Observes, &Id { name: Default::default(), ..target.clone() })
+        self.consumers(Access::Observes, &target.kind.id(&target.namespace, ""))
     }
 
     fn with_users<'a>(&'a self, used: impl Iterator<Item = &'a Id>) -> impl Iterator<Item = &'a Id> {

@@ -2,6 +2,7 @@
 
 use std::{
     fmt,
+    ops::Deref,
     sync::{Arc, LazyLock},
 };
 
@@ -58,13 +59,20 @@ impl Kind {
 
     /// The object of this kind with that name; `namespace` is empty at cluster scope.
     pub fn id(&self, namespace: &str, name: &str) -> Id {
-        Id { kind: self.clone(), namespace: namespace.into(), name: name.into() }
+        Id(Arc::new(IdParts { kind: self.clone(), namespace: namespace.into(), name: name.into() }))
     }
 }
 
 /// An object by kind, namespace and name. It holds no UID, so it survives a restore.
+///
+/// It is one word, since the graph, the queues and the caches each hold several for every object.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Id {
+#[serde(transparent)]
+pub struct Id(Arc<IdParts>);
+
+/// What an [`Id`] consists of.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct IdParts {
     /// What sort of object it is.
     #[serde(flatten)]
     pub kind: Kind,
@@ -82,7 +90,7 @@ impl Id {
 
     /// This object in the role `facet`.
     pub fn facet(&self, facet: Facet) -> Self {
-        Self { kind: self.kind.facet(facet), ..self.clone() }
+        Self(Arc::new(IdParts { kind: self.kind.facet(facet), ..IdParts::clone(self) }))
     }
 
     /// Whether this names a Secret.
@@ -93,6 +101,14 @@ impl Id {
     /// Whether the object lives in a namespace.
     pub fn is_namespaced(&self) -> bool {
         !self.namespace.is_empty()
+    }
+}
+
+impl Deref for Id {
+    type Target = IdParts;
+
+    fn deref(&self) -> &IdParts {
+        &self.0
     }
 }
 

@@ -15,7 +15,7 @@ mod upstream;
 pub use consent::{ALLOW_NAMESPACES, Grant, Grants};
 pub use digest::DigestKey;
 pub use graph::{Access, Edge, Graph, Origin};
-pub use id::{Facet, Id, Kind};
+pub use id::{Facet, Id, IdParts, Kind};
 pub use input::{Input, Values};
 pub use stamp::Stamp;
 pub use upstream::Upstream;

@@ -155,7 +155,7 @@ impl Index {
 
     /// Notes whether the source `id` exists, if anything searches its namespace.
     pub fn note_member(&mut self, id: &Id, exists: bool) {
-        let all = Id { name: Default::default(), ..id.clone() };
+        let all = id.kind.id(&id.namespace, "");
         let Some(Slot { members: (members, _), .. }) = self.slots.get_mut(&all) else { return };
         let is_news = if exists { members.insert(id.clone()) } else { members.remove(id) };
         if is_news {
@@ -232,7 +232,7 @@ mod tests {
     }
 
     fn add(index: &mut Index, access: Access) {
-        index.queues.entry(consumer(access).kind).or_default().admit(&consumer(access), "a".into());
+        index.queues.entry(consumer(access).kind.clone()).or_default().admit(&consumer(access), "a".into());
         index.set_edges(&consumer(access), Origin::Declared, vec![access.to(secret())]);
     }
 

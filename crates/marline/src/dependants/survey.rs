@@ -197,7 +197,7 @@ impl Survey {
         let (mut sights, mut single) = (BTreeMap::new(), Vec::new());
         for group in Vec::from_iter(&ids).chunk_by(|a, b| (&a.kind, &a.namespace) == (&b.kind, &b.namespace))
         {
-            let Id { kind, namespace, .. } = group[0];
+            let (kind, namespace) = (&group[0].kind, &group[0].namespace);
             let note = |json: &[u8]| {
                 let source =
                     Source::parse(json).map(|source| (kind.id(namespace, &source.meta.name), source));
