@@ -11,6 +11,8 @@ image:
 replicas: 2
 
 logLevel: info
+# text or json
+logFormat: text
 
 # Also restart the workloads that carry Stakater Reloader's annotations.
 reloaderAnnotations: false

@@ -41,6 +41,7 @@ pub const CONDA: &[Pin] = &[
     Pin { prefix: "tools", spec: "kubernetes-helm ==4.2.0", tasks: &[Test] },
     Pin { prefix: "tools", spec: "kubernetes-server ==1.34.3", tasks: Task::ALL },
     Pin { prefix: "tools", spec: "opentofu ==1.11.5", tasks: &[Bench] },
+    Pin { prefix: "tools", spec: "prometheus ==2.34.0", tasks: &[Test] },
     Pin { prefix: "tools", spec: "terraform-provider-aws ==6.46.0", tasks: &[Test] },
     Pin { prefix: "tools", spec: "terraform-provider-azurerm ==4.74.0", tasks: &[Test] },
     Pin { prefix: "tools", spec: "terraform-provider-helm ==3.1.2", tasks: &[Test] },

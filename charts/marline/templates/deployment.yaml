@@ -50,6 +50,8 @@ spec:
           env:
             - name: RUST_LOG
               value: {{ .Values.logLevel }}
+            - name: MARLINE_LOG_FORMAT
+              value: {{ .Values.logFormat }}
             {{- if .Values.providers.allowUnconfined }}
             - name: MARLINE_ALLOW_UNCONFINED_PROVIDERS
               value: "true"

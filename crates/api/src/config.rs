@@ -21,6 +21,9 @@ use crate::{
 /// The finalizer that holds a config or a Provider while resources use it.
 pub const IN_USE: &str = "marline.dev/in-use";
 
+/// The status field that lists the Secrets which the credentials name in turn.
+pub const NAMED_SECRETS: &str = "namedSecrets";
+
 const CONFIG: &str = "spec.config";
 const SECRET_REF: &str = "spec.credentials.secretRef";
 

@@ -106,6 +106,11 @@ impl Record {
         arguments.as_object_mut().map(std::mem::take).unwrap_or_default()
     }
 
+    /// Whether a secret argument has been sent and not confirmed.
+    pub fn has_secret_in_doubt(&self, ty: &ManagedType) -> bool {
+        ty.fields.iter().any(|field| field.has_secret() && self.pending.contains_key(&field.argument))
+    }
+
     /// Notes that `arguments` are about to be sent.
     pub fn begin(&mut self, arguments: &JsonMap) {
         let sent = arguments.iter().filter(|(name, _)| self.differs(name, arguments));

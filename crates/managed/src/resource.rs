@@ -264,6 +264,11 @@ impl Pass<'_> {
         // Even if the pass failed later on: the old password has stopped working, so others must follow.
         if self.memory.settled.is_some() {
             status.set(CONFIRMED, self.policies.update.then_some(stamp));
+        } else if self.memory.record.has_secret_in_doubt(self.ty)
+            && status.get(CONFIRMED).as_ref() == Some(stamp)
+        {
+            // The Secret is back at the value last confirmed, but another may have arrived meanwhile.
+            status.set(CONFIRMED, Stamp::default());
         }
         status.set(CONFIRMS, Some(self.confirms()).filter(|inputs| !inputs.is_empty()));
         status.set("lastHandledReconcileAt", self.object.meta.annotation(RECONCILE_REQUESTED));

@@ -12,6 +12,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use http::Method;
 use marline_api::{resource::Resource, source::Source};
 use marline_refs::Input;
+use marline_runtime::random;
 use serde_json::json;
 
 use self::previous::Previous;
@@ -20,9 +21,6 @@ use crate::{
     options::print,
     wait::Waiting,
 };
-
-/// 190 bits, in characters that need no escaping anywhere.
-const LENGTH: usize = 32;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -57,7 +55,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     ensure!(!secret.immutable, "{} is immutable", input.source);
     let previous = Previous::load(&survey, &input).await?;
 
-    let value = if args.undo { previous.value()? } else { random_value() };
+    let value = if args.undo { previous.value()? } else { random::password().into() };
     let mut objections = Vec::new();
     if args.undo && !previous.was_replaced_by(secret) && value != *present {
         objections
@@ -100,13 +98,4 @@ async fn write(survey: &Survey, Input { source, key }: &Input, secret: &Source, 
     let patch = json!({"metadata": metadata, "data": {key: BASE64_STANDARD.encode(value)}});
     survey.client.write(Method::PATCH, &Resource::secrets().path(source), &patch).await?;
     Ok(())
-}
-
-fn random_value() -> Vec<u8> {
-    let byte = || {
-        let mut byte = [0];
-        aws_lc_rs::rand::fill(&mut byte).expect("the system has random numbers");
-        byte[0]
-    };
-    std::iter::repeat_with(byte).filter(u8::is_ascii_alphanumeric).take(LENGTH).collect()
 }

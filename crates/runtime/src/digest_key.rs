@@ -8,7 +8,7 @@ use marline_api::{source::STATE_TYPE, status::Reason};
 use marline_refs::{DigestKey, Id};
 use serde_json::json;
 
-use crate::{Failure, Runtime};
+use crate::{Failure, Runtime, random};
 
 impl Runtime {
     /// The key, which is made when it is first needed.
@@ -24,8 +24,7 @@ impl Runtime {
                 };
                 return key.map(|key| DigestKey::new(key)).ok_or_else(damaged);
             }
-            let mut key = [0; 32];
-            aws_lc_rs::rand::fill(&mut key).expect("the system has random numbers");
+            let key = random::bytes();
             let data = json!({"key": BASE64_STANDARD.encode(key)});
             let secret = json!({"metadata": {"name": id.name}, "type": STATE_TYPE, "data": data});
             self.write_secret(&id, Method::POST, &id, &secret).await?;

@@ -23,6 +23,7 @@ mod objects;
 mod order;
 mod outputs;
 mod queue;
+pub mod random;
 mod report;
 mod sources;
 mod transport;

@@ -3,6 +3,7 @@
 use marline_api::{
     Json,
     catalog::Catalog,
+    config::NAMED_SECRETS,
     form::Type,
     resource::{Resource, Scope},
     status::READY,
@@ -11,7 +12,7 @@ use serde_json::json;
 
 use crate::{
     crd::{Definition, condition_column},
-    openapi::{Writer, any, name_string, object, one_of, string, with},
+    openapi::{Writer, any, id_fields, list, name_string, object, one_of, string, with},
 };
 
 pub fn crd(catalog: &Catalog, resource: &Resource) -> Json {
@@ -38,8 +39,15 @@ pub fn crd(catalog: &Catalog, resource: &Resource) -> Json {
     }
     let users =
         json!({"type": "integer", "format": "int64", "description": "How many resources name this config."});
+    let named = with(
+        list(object(id_fields(), &[])),
+        json!({"description": "The Secrets that the credentials name in turn."}),
+    );
     let schema = with(
-        object(json!({"spec": spec, "status": object(json!({"users": users}), &[])}), &["spec"]),
+        object(
+            json!({"spec": spec, "status": object(json!({"users": users, NAMED_SECRETS: named}), &[])}),
+            &["spec"],
+        ),
         json!({"description": "How to reach the outside system. It cannot be deleted while resources use it."}),
     );
     let columns = vec![

@@ -11,7 +11,9 @@ use serde_json::json;
 
 use crate::{
     crd::{Definition, condition_column},
-    openapi::{Part, Writer, list, map, name_string, object, one_of, reference_policy, string, with},
+    openapi::{
+        Part, Writer, id_fields, list, map, name_string, object, one_of, reference_policy, string, with,
+    },
 };
 
 const CEL_RESERVED: [&str; 21] = [
@@ -57,7 +59,6 @@ pub fn crd(catalog: &Catalog, ty: &ManagedType, scope: Scope) -> Json {
         spec["x-kubernetes-validations"] = rules.into();
     }
 
-    let id = json!({"group": string(), "kind": string(), "namespace": string(), "name": string()});
     let status = json!({
         "atProvider": part(Part::Status, "What exists outside, without its secret values."),
         "stamp": with(
@@ -69,10 +70,10 @@ pub fn crd(catalog: &Catalog, ty: &ManagedType, scope: Scope) -> Json {
             json!({"description": "The Secret keys whose other readers wait until this resource has their value."}),
         ),
         "references": with(
-            list(object(with(id.clone(), json!({"field": string(), "value": string()})), &[])),
+            list(object(with(id_fields(), json!({"field": string(), "value": string()})), &[])),
             json!({"description": "What each reference and selector resolved to."}),
         ),
-        "connectionSecret": with(object(id, &[]), json!({"description": "The connection Secret last written."})),
+        "connectionSecret": with(object(id_fields(), &[]), json!({"description": "The connection Secret last written."})),
         "lastHandledReconcileAt": string(),
     });
     let description =

@@ -224,6 +224,11 @@ pub fn with(mut schema: Json, more: Json) -> Json {
     schema
 }
 
+/// The fields by which a status names an object.
+pub fn id_fields() -> Json {
+    json!({"group": string(), "kind": string(), "namespace": string(), "name": string()})
+}
+
 pub fn reference_policy() -> Json {
     object(
         json!({"resolution": one_of(&["Required", "Optional"]), "resolve": one_of(&["Always", "IfNotPresent"])}),

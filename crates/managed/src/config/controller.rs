@@ -1,10 +1,10 @@
 //! Counts a config's users, and holds its deletion until the last has gone.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use http::Method;
 use marline_api::{
-    config::{IN_USE, Spec},
+    config::{IN_USE, NAMED_SECRETS, Spec},
     managed::{self, FINALIZER},
     meta::Partial,
     resource::Resource,
@@ -55,9 +55,15 @@ impl Controller for ConfigController {
             configs.links.review(&config.id, None);
         }
         if self.is_ours() {
+            let named =
+                settings.as_ref().map(|settings| settings.edges(&config.id, &self.family.catalog)).ok();
             let outcome = settings.map(|_| (Reason::Available, String::new()));
             let conclusion = self.objects.conclude(config, READY, outcome, |status| {
                 status.set("users", users);
+                if let Some(named) = named {
+                    let named: BTreeSet<Id> = named.into_iter().map(|edge| edge.target).collect();
+                    status.set(NAMED_SECRETS, Some(named).filter(|named| !named.is_empty()));
+                }
                 if config.meta.is_deleting() {
                     status.set_condition(
                         "Terminating",

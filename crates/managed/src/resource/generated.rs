@@ -3,13 +3,10 @@
 //! One is made for a create only, so taking a resource over resets nothing. Like any argument, it is on
 //! record before it is sent.
 
-use aws_lc_rs::rand::{self, SystemRandom};
 use marline_api::{Json, JsonMap, output};
-use marline_runtime::Failure;
+use marline_runtime::{Failure, random};
 
 use super::{Pass, wanted::Wanted};
-
-const LENGTH: usize = 32;
 
 impl Pass<'_> {
     /// Adds to `wanted` the values that the resource has been given before.
@@ -30,7 +27,7 @@ impl Pass<'_> {
     /// `wanted`, with a new value for each that it still lacks.
     pub(super) fn with_generated(&self, wanted: &Wanted) -> Wanted {
         let mut complete = wanted.clone();
-        self.left_open(wanted).into_iter().for_each(|name| complete.set(name, random().into()));
+        self.left_open(wanted).into_iter().for_each(|name| complete.set(name, random::password().into()));
         complete
     }
 
@@ -56,15 +53,4 @@ impl Pass<'_> {
         let value = secret.and_then(|secret| String::from_utf8(secret.values?.remove(name)?).ok());
         Ok(value.filter(|value| !value.is_empty()).map(Json::from))
     }
-}
-
-fn random() -> String {
-    let block =
-        || rand::generate::<[u8; 64]>(&SystemRandom::new()).expect("the system has randomness").expose();
-    std::iter::repeat_with(block)
-        .flatten()
-        .filter(u8::is_ascii_alphanumeric)
-        .take(LENGTH)
-        .map(char::from)
-        .collect()
 }

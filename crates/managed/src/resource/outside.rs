@@ -3,9 +3,9 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use marline_api::{Json, JsonMap, catalog::ManagedType, form, managed::FOR_PROVIDER, status::Reason};
-use marline_refs::Id;
+use marline_refs::{Id, Kind};
 use marline_runtime::Failure;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 use super::Pass;
 use crate::{
@@ -25,6 +25,7 @@ pub struct Outside<'a> {
     connection: &'a dyn Connection,
     family: &'a Family,
     ty: &'a ManagedType,
+    kind: &'a Kind,
     /// All the arguments and attributes that have been in play.
     values: Vec<Json>,
 }
@@ -55,7 +56,15 @@ impl<'a> Pass<'a> {
             .into_iter()
             .chain(record.observed.iter().map(|known| &known.attributes));
         let values = values.map(|values| values.clone().into()).collect();
-        Ok(Outside { config, link, connection, family: self.family, ty: self.ty, values })
+        Ok(Outside {
+            config,
+            link,
+            connection,
+            family: self.family,
+            ty: self.ty,
+            kind: &self.object.id.kind,
+            values,
+        })
     }
 }
 
@@ -70,17 +79,17 @@ impl<'a> Outside<'a> {
     }
 
     pub async fn read(&mut self, known: &Observed) -> Result<Option<Observed>, Failure> {
-        let read = self.link.read(self.connection.read(&self.ty.name, known)).await;
+        let read = self.look("read", self.connection.read(&self.ty.name, known)).await;
         self.observed(read)
     }
 
     pub async fn import(&mut self, id: &str) -> Result<Option<Observed>, Failure> {
-        let imported = self.link.read(self.connection.import(&self.ty.name, id)).await;
+        let imported = self.look("import", self.connection.import(&self.ty.name, id)).await;
         self.observed(imported)
     }
 
     pub async fn plan(&self, current: Option<&Observed>, desired: Desired<'_>) -> Result<Plan<'a>, Failure> {
-        let plan = self.link.read(self.connection.plan(&self.ty.name, current, desired)).await;
+        let plan = self.look("plan", self.connection.plan(&self.ty.name, current, desired)).await;
         plan.map_err(|fault| {
             self.failure(if current.is_some() { Step::Update } else { Step::Create }, &fault)
         })
@@ -92,17 +101,21 @@ impl<'a> Outside<'a> {
     }
 
     pub async fn apply(&mut self, plan: Plan<'_>) -> Applied {
+        let start = Instant::now();
         let applied = self.family.change(timeout(CHANGE_DEADLINE, plan.apply)).await;
         let applied = applied.unwrap_or_else(|_| Applied { observed: None, fault: Some(overdue()) });
+        self.measure("apply", applied.fault.is_some(), start);
         self.values.extend(applied.observed.iter().map(|observed| observed.attributes.clone().into()));
         applied
     }
 
     pub async fn delete(&self, current: &Observed) -> Result<(), Failure> {
+        let start = Instant::now();
         let deleted = self
             .family
             .change(timeout(CHANGE_DEADLINE, self.connection.delete(&self.ty.name, current)))
             .await;
+        self.measure("delete", !matches!(deleted, Ok(Ok(()))), start);
         deleted.unwrap_or_else(|_| Err(overdue())).map_err(|fault| self.failure(Step::Delete, &fault))
     }
 
@@ -132,6 +145,18 @@ impl<'a> Outside<'a> {
                 Failure::Transient(Reason::ReconcileError.because(cause).during(event))
             }
         }
+    }
+
+    /// Runs a call that changes nothing.
+    async fn look<T>(&self, name: &str, call: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
+        let start = Instant::now();
+        let result = self.link.read(call).await;
+        self.measure(name, result.is_err(), start);
+        result
+    }
+
+    fn measure(&self, call: &str, has_failed: bool, start: Instant) {
+        self.family.runtime.client.metrics.time_provider_call(self.kind, call, has_failed, start.elapsed());
     }
 
     fn observed(&mut self, result: Result<Option<Observed>, Fault>) -> Result<Option<Observed>, Failure> {

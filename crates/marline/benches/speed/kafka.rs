@@ -96,12 +96,7 @@ async fn at_rest(lab: &Lab, count: usize) -> Result<(Vec<Row>, Written)> {
         !["get", "list", "watch"].contains(&&*request.verb) && request.resource != "leases"
     });
     let rows = vec![
-        Row::none(
-            &format!(
-                "A drift sweep of {count} topics takes {requests} requests to Kafka: those over {HANDFUL}"
-            ),
-            requests.saturating_sub(HANDFUL),
-        ),
+        Row::at_most(&format!("Requests to Kafka for a drift sweep of {count} topics"), requests, HANDFUL),
         Row::none("… and API writes", writes.count()),
         Row::memory(&format!("Memory with {count} Topics, after sweeps"), lab.operator.resident(), 60.0),
     ];

@@ -52,6 +52,11 @@ impl Row {
         Self::absolute(work, figure, baseline, format!("≤ +{limit} MiB"), peak - before <= limit)
     }
 
+    /// A count that must not exceed `limit`.
+    pub fn at_most(work: &str, count: usize, limit: usize) -> Self {
+        Self::absolute(work, count.to_string(), String::new(), format!("≤ {limit}"), count <= limit)
+    }
+
     /// A count that must be zero.
     pub fn none(work: &str, count: usize) -> Self {
         Self::absolute(work, count.to_string(), String::new(), "0".into(), count == 0)

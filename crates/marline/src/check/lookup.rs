@@ -17,7 +17,7 @@ pub async fn answer(world: &mut World, client: &Client) -> Result<()> {
         if questions.is_empty() {
             return Ok(());
         }
-        for Id { kind, .. } in &questions {
+        for kind in questions.iter().map(|id| &id.kind) {
             if let Entry::Vacant(entry) = resources.entry(kind.clone()) {
                 entry.insert(client.discover(kind).await?);
             }

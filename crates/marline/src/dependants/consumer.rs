@@ -2,6 +2,7 @@
 
 use marline_api::{
     Json,
+    config::NAMED_SECRETS,
     confirmation::{CONFIRMED, CONFIRMS},
     managed::{self, reference::Resolved},
     meta::{Meta, Partial},
@@ -96,7 +97,9 @@ impl Reader {
             Self::Managed(paths, configs) => managed(resource, json, paths, configs),
             Self::Config(paths) => {
                 let object = Object::<Json>::parse(resource, json)?;
-                let reads = secrets(paths, &object.id, &json!({"spec": object.spec.as_ref().ok()}));
+                let mut reads = secrets(paths, &object.id, &json!({"spec": object.spec.as_ref().ok()}));
+                let named: Vec<Id> = object.status.get(NAMED_SECRETS).unwrap_or_default();
+                reads.extend(named.iter().map(|secret| input(secret, None)));
                 Some(Consumer {
                     reads,
                     condition: condition(&object, READY),

@@ -22,11 +22,8 @@ async fn config_map(space: &Space, name: &str, data: Json) -> Handle {
 /// Runs a program of the lab in `folder`, and returns what it printed.
 async fn run(folder: &Path, line: &str) -> String {
     let (program, args) = line.split_once(' ').unwrap();
-    let program = match program {
-        "keytool" => programs::plugin_dir().join("../../java/lib/jvm/bin/keytool"),
-        other => programs::bin(other),
-    };
-    let output = Command::new(program).args(args.split(' ')).current_dir(folder).output().await;
+    let output =
+        Command::new(programs::bin(program)).args(args.split(' ')).current_dir(folder).output().await;
     let output = output.unwrap();
     assert!(output.status.success(), "{line}: {output:?}");
     String::from_utf8(output.stdout).unwrap()

@@ -151,6 +151,10 @@ async fn a_failed_rotation_is_never_reported_as_applied_and_completes_by_itself(
     role.reason("Ready", "Unavailable").await;
     assert_eq!(role.get().await["status"]["stamp"], confirmed);
     space.output("connection").holds("password", "second").await;
+    // Going back is not confirmed either, since for all that is known the third has arrived.
+    password.set("password", "second").await;
+    role.until("has no confirmed value", |role| role["status"]["stamp"]["inputs"] == json!({})).await;
+    password.set("password", "third").await;
     lock.batch_execute("COMMIT").await.unwrap();
     space.output("connection").holds("password", "third").await;
     assert!(postgres.accepts("app", "third").await);

@@ -103,6 +103,9 @@ async fn a_client_certificate_needs_consent_and_is_followed_like_any_secret() {
     topic.says("Synced", "ReconcileError", "TOPIC_AUTHORIZATION_FAILED").await;
     store(ADMIN).await;
     synced(&topic).await;
+    config.until("names the Secret", |config| config["status"]["namedSecrets"].is_array()).await;
+    let (_, graph) = space.lab.marline(&format!("graph secret/client -n {}", vault.name)).await;
+    assert!(graph.contains("ProviderConfig") && graph.contains("Topic"), "{graph}");
     // Nothing is retrying now, so only the edge can bring these about.
     store("nobody").await;
     topic.says("Synced", "ReconcileError", "TOPIC_AUTHORIZATION_FAILED").await;
