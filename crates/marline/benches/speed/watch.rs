@@ -2,7 +2,6 @@
 
 use std::{
     collections::BTreeMap,
-    pin::pin,
     time::{Duration, Instant},
 };
 
@@ -35,16 +34,30 @@ pub struct Seen {
 impl Watch {
     /// Follows `collection` from now on.
     pub async fn open(client: &Client, collection: &str) -> Result<Self> {
-        let get = |query: &str| Request::get(format!("{collection}?{query}")).body(Vec::new());
-        let list: Json = client.request(get("limit=1")?).await?;
-        let version = list["metadata"]["resourceVersion"].as_str().context("a list without a version")?;
-        let stream = client.request_events(get(&format!("watch=true&resourceVersion={version}"))?).await?;
+        let list: Json =
+            client.request(Request::get(format!("{collection}?limit=1")).body(Vec::new())?).await?;
+        let mut version =
+            list["metadata"]["resourceVersion"].as_str().context("a list without a version")?.to_owned();
+        let (client, collection) = (client.clone(), collection.to_owned());
+        let from = move |version: &str| {
+            let request = Request::get(format!("{collection}?watch=true&resourceVersion={version}"));
+            request.body(Vec::new()).expect("the path is valid")
+        };
+        let mut stream = Box::pin(client.request_events::<Json>(from(&version)).await?);
 
         let ((sender, events), mut reader) = (unbounded_channel(), JoinSet::new());
         reader.spawn(async move {
-            let mut stream = pin!(stream);
-            while let Some(event) = stream.next().await {
-                sender.send((Instant::now(), event)).ok();
+            loop {
+                while let Some(event) = stream.next().await {
+                    if let Ok(WatchEvent::Added(object) | WatchEvent::Modified(object)) = &event {
+                        version =
+                            object["metadata"]["resourceVersion"].as_str().unwrap_or_default().to_owned();
+                    }
+                    sender.send((Instant::now(), event)).ok();
+                }
+                // The server ends a watch that falls behind.
+                let Ok(resumed) = client.request_events(from(&version)).await else { return };
+                stream = Box::pin(resumed);
             }
         });
         Ok(Self { events, _reader: reader })

@@ -40,7 +40,7 @@ async fn a_database_is_managed_at_cluster_scope_and_replaced_only_when_allowed()
         .lab
         .kubectl("get crd databases.postgresql.marline.dev -o jsonpath={.spec.names.categories}")
         .await;
-    assert_eq!(categories, r#"["crossplane","managed","postgresql"]"#);
+    assert_eq!(categories, r#"["crossplane","managed","marline","postgresql"]"#);
 
     database.delete().await;
     database.gone().await;
