@@ -58,7 +58,7 @@ rules:
     verbs: [get, list, watch]
   - apiGroups: [""]
     resources: [events]
-    verbs: [create]
+    verbs: [create, patch]
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
     verbs: [get, list, watch, create, update]
@@ -218,6 +218,8 @@ spec:
           env:
             - name: RUST_LOG
               value: info
+            - name: MARLINE_LOG_FORMAT
+              value: text
           ports:
             - {name: http, containerPort: 8080}
           livenessProbe:
