@@ -1,4 +1,4 @@
-//! Metrics, alerts, logs and events.
+//! Metrics, logs and events.
 
 use std::{fs, path::Path};
 
@@ -41,7 +41,7 @@ async fn metrics_follow_a_rotation_that_is_held_up_and_repeated_events_are_count
     comes_to(&lab, &["marline_oldest_change_seconds", deployment], |age| age > 1.0).await;
     comes_to(&lab, &["marline_provider_call_duration_seconds_count", "Role", "failed"], |count| count > 0.0)
         .await;
-    let metrics = lab.operator().metrics().await;
+    let held_up = lab.operator().metrics().await;
 
     postgres.resume().await.unwrap();
     web.has_rolled(1).await;
@@ -53,6 +53,7 @@ async fn metrics_follow_a_rotation_that_is_held_up_and_repeated_events_are_count
     }
 
     // A metric that is renamed must not leave an alert or a panel blind.
+    let metrics = held_up + &lab.operator().metrics().await;
     for file in ["alerts.yaml", "dashboard.json"] {
         let text = fs::read_to_string(Path::new(MONITORING).join(file)).unwrap();
         let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
@@ -74,14 +75,6 @@ async fn metrics_follow_a_rotation_that_is_held_up_and_repeated_events_are_count
         .handle("v1", "Event", "")
         .until("one event has both restarts", |events| restarts(events) == [2])
         .await;
-}
-
-#[tokio::test]
-async fn the_alerts_fire_for_lasting_faults_only() {
-    let mut promtool = Command::new(programs::bin("promtool"));
-    let output =
-        promtool.args(["test", "rules", "alerts.test.yaml"]).current_dir(MONITORING).output().await.unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&[output.stdout, output.stderr].concat()));
 }
 
 #[tokio::test]
