@@ -1,6 +1,6 @@
 //! Spreads work over the cores.
 
-use std::{iter, panic, sync::Mutex, thread};
+use std::{iter, sync::Mutex, thread};
 
 /// Up to this many items, starting threads tends to cost more than it saves.
 const FEW: usize = 32;
@@ -14,18 +14,16 @@ pub fn in_parallel<T, R: Send>(
     if items.len() <= FEW {
         return items.map(work).collect();
     }
-    let items = Mutex::new(items.enumerate());
-    let next = || items.lock().ok()?.next();
-    let share = || iter::from_fn(next).map(|(n, item)| (n, work(item))).collect::<Vec<_>>();
-    let mut results = thread::scope(|scope| {
-        let cores = thread::available_parallelism().map_or(1, usize::from);
-        let others: Vec<_> = (1..cores).map(|_| scope.spawn(share)).collect();
-        let mut results = share();
-        for other in others {
-            results.extend(other.join().unwrap_or_else(|panic| panic::resume_unwind(panic)));
+    let mut results = Vec::from_iter(iter::repeat_with(|| None).take(items.len()));
+    let left = Mutex::new(items.zip(&mut results));
+    let next = || left.lock().ok()?.next();
+    let share = || iter::from_fn(next).for_each(|(item, result)| *result = Some(work(item)));
+    thread::scope(|scope| {
+        for _ in 1..thread::available_parallelism().map_or(1, usize::from) {
+            scope.spawn(share);
         }
-        results
+        share();
     });
-    results.sort_by_key(|(n, _)| *n);
-    results.into_iter().map(|(_, result)| result).collect()
+    drop(left);
+    results.into_iter().map(|result| result.expect("every item has had its turn")).collect()
 }

@@ -76,7 +76,10 @@ pub async fn judge(mut world: World, client: Option<Client>) -> Result<Report> {
     if let Some(client) = client {
         lookup::answer(&mut world, &client).await?;
     }
-    Ok(world.judge(&mut Worker::default()))
+    let report = world.judge(&mut Worker::default());
+    // The process is about to end, and freeing each object would be a fifth of its time.
+    std::mem::forget(world);
+    Ok(report)
 }
 
 pub fn exit_code(findings: &[Finding]) -> ExitCode {

@@ -51,7 +51,7 @@ pub enum Origin {
 /// Every edge of every consumer.
 #[derive(Debug, Default)]
 pub struct Graph {
-    edges: HashMap<Id, [Vec<Edge>; 3]>,
+    edges: HashMap<Id, [Box<[Edge]>; 3]>,
     consumers: HashMap<Edge, BTreeSet<Id>>,
 }
 
@@ -62,7 +62,7 @@ impl Graph {
             return Vec::new();
         }
         let before: BTreeSet<Edge> = self.edges(consumer).cloned().collect();
-        self.edges.entry(consumer.clone()).or_default()[origin as usize] = edges;
+        self.edges.entry(consumer.clone()).or_default()[origin as usize] = edges.into();
         let after: BTreeSet<Edge> = self.edges(consumer).cloned().collect();
         if after.is_empty() {
             self.edges.remove(consumer);

@@ -34,13 +34,13 @@ pub struct Report {
 
 impl World {
     /// Follows every reference, and renders with `engine` every template whose sources are known.
-    pub fn judge(mut self, engine: &mut dyn Engine) -> Report {
-        let (order, mut findings) = Flow::new(&self, &self.writers).order();
+    pub fn judge(&mut self, engine: &mut dyn Engine) -> Report {
+        let (order, mut findings) = Flow::new(self, &self.writers).order();
         let mut secrets = Vec::new();
         for n in order {
             let object = &self.objects[n];
             let Role::Template(templated) = &object.role else { continue };
-            match templated.render(object, &self, &mut QuickFirst(engine)) {
+            match templated.render(object, self, &mut QuickFirst(engine)) {
                 Ok(output) if self.writers.get(&output.id) == Some(&n) => {
                     self.targets.insert(output.id.clone(), template::written(&output));
                     secrets.extend(object.is_sound().then_some((n, output)));
