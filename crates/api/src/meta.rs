@@ -8,7 +8,10 @@ use serde::{Deserialize, Deserializer, Serialize, de::Error};
 use crate::output::STAMP;
 
 /// `kubectl apply` copies the whole object into this annotation, a Secret's values included.
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+pub(crate) const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+/// Marline's user agent, and so its name in managed fields.
+pub const MANAGER: &str = "marline";
 
 /// Labels or annotations.
 pub type Strings = BTreeMap<String, String>;
@@ -30,6 +33,9 @@ pub struct Meta {
     pub annotations: Strings,
     pub finalizers: Vec<String>,
     pub owner_references: Vec<OwnerReference>,
+    /// Whether its managed fields name a writer besides Marline.
+    #[serde(rename = "managedFields", deserialize_with = "names_others")]
+    pub has_other_managers: bool,
 }
 
 /// A link from an object to one whose deletion takes it along.
@@ -97,6 +103,15 @@ impl Meta {
 /// and a direct request say about one object.
 pub fn version<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
     String::deserialize(deserializer)?.parse().map_err(D::Error::custom)
+}
+
+fn names_others<'de, D: Deserializer<'de>>(deserializer: D) -> Result<bool, D::Error> {
+    #[derive(Deserialize)]
+    struct Entry {
+        manager: Option<String>,
+    }
+    let entries = Option::<Vec<Entry>>::deserialize(deserializer)?;
+    Ok(entries.iter().flatten().any(|entry| entry.manager.as_deref() != Some(MANAGER)))
 }
 
 fn annotations<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Strings, D::Error> {

@@ -163,6 +163,23 @@ impl Output {
         Ok(Step::Patch(json!({"metadata": metadata, "data": data})))
     }
 
+    /// The same change as a [`Step::Patch`], as a whole Secret, unless `current` has anything of another's.
+    /// The API server spends a third less on that, since it neither merges nor tracks managed fields.
+    pub fn replacement(&self, owner: &Owner, current: &Source) -> Option<Json> {
+        let (meta, written) = (&current.meta, self.written(owner, current).ok()?);
+        let is_shared = meta.has_other_managers
+            || current.is_applied
+            || !meta.finalizers.is_empty()
+            || meta.owner_references.iter().any(|other| *other != owner.reference)
+            || current.keys().any(|key| !written.data.contains(key) && !self.data.contains_key(key));
+        (!is_shared).then(|| {
+            let mut secret = self.manifest(owner, current);
+            secret["metadata"]["resourceVersion"] = meta.resource_version.to_string().into();
+            secret["metadata"]["managedFields"] = json!([{}]);
+            secret
+        })
+    }
+
     /// The whole Secret, with what others wrote on the one it `replaces`.
     pub fn manifest(&self, owner: &Owner, replaces: &Source) -> Json {
         let written = self.written(owner, replaces).unwrap_or_default();
@@ -324,6 +341,27 @@ mod tests {
         };
         let purposes = [Purpose::Template, Purpose::Connection, Purpose::PartialConnection];
         assert_eq!(purposes.map(data), [Json::Null, json!({"attribute.secret": null}), json!({})]);
+    }
+
+    #[test]
+    fn an_output_is_replaced_whole_only_if_nothing_of_anothers_would_be_lost() {
+        let (output, owner) = (output([("k".into(), "x".into())].into()), owner("t", "uid"));
+        let replacement = |addition: &Json| {
+            let mut secret = output.manifest(&owner, &Source::default());
+            merge(&mut secret, addition);
+            output.replacement(&owner, &stored(&secret))
+        };
+        let harmless = json!({"labels": {"z": "z"}, "managedFields": [{"manager": "marline"}]});
+        assert_eq!(replacement(&json!({"metadata": harmless})).unwrap()["metadata"]["labels"]["z"], "z");
+        for foreign in [
+            json!({"data": {"z": "eg=="}}),
+            json!({"metadata": {"finalizers": ["z"]}}),
+            json!({"metadata": {"ownerReferences": [owner.reference, {"uid": "z"}]}}),
+            json!({"metadata": {"managedFields": [{"manager": "helm"}]}}),
+            json!({"metadata": {"annotations": {crate::meta::LAST_APPLIED: "{}"}}}),
+        ] {
+            assert_eq!(replacement(&foreign), None, "{foreign}");
+        }
     }
 
     proptest! {

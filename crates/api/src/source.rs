@@ -6,7 +6,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
 
-use crate::meta::{Meta, Strings};
+use crate::meta::{LAST_APPLIED, Meta, Strings};
 
 /// The type of the Secrets that hold Marline's own state. No reference can read one.
 pub const STATE_TYPE: &str = "marline.dev/state";
@@ -23,6 +23,8 @@ pub struct Source {
     pub r#type: String,
     /// Whether its data is frozen.
     pub immutable: bool,
+    /// Whether it may have a last applied configuration, which `meta` leaves out.
+    pub is_applied: bool,
     /// Its values, unless nobody reads them.
     pub values: Option<Data>,
     /// Enough to tell whether an output is up to date without holding it.
@@ -43,12 +45,20 @@ impl Source {
     /// A source with those values.
     pub fn new(meta: Meta, r#type: &str, values: Data) -> Self {
         let digests = values.iter().map(|(key, value)| (key.clone(), Sha256::digest(value).into())).collect();
-        Self { meta, r#type: r#type.to_owned(), immutable: false, values: Some(values), digests }
+        Self {
+            meta,
+            r#type: r#type.to_owned(),
+            immutable: false,
+            is_applied: false,
+            values: Some(values),
+            digests,
+        }
     }
 
     /// Reads the API server's JSON. There is no error text, since it could quote a value.
     pub fn parse(json: &[u8]) -> Option<Self> {
-        let wire: Wire = serde_json::from_slice(json).ok()?;
+        let json = str::from_utf8(json).ok()?;
+        let wire: Wire = serde_json::from_str(json).ok()?;
         let is_secret = !wire.r#type.is_empty();
         let data = wire.data.into_iter().map(|(key, text)| (key, text.unwrap_or_default(), is_secret));
         let binary = wire.binary_data.into_iter().map(|(key, text)| (key, text, true));
@@ -56,7 +66,8 @@ impl Source {
             Some((key, if encoded { BASE64_STANDARD.decode(text).ok()? } else { text.into_bytes() }))
         };
         let values = data.chain(binary).map(decode).collect::<Option<_>>()?;
-        Some(Self { immutable: wire.immutable, ..Self::new(wire.metadata, &wire.r#type, values) })
+        let is_applied = json.contains(LAST_APPLIED);
+        Some(Self { immutable: wire.immutable, is_applied, ..Self::new(wire.metadata, &wire.r#type, values) })
     }
 
     /// Its UID and values, which is what a stamp is checked against.

@@ -8,7 +8,7 @@ use std::{error::Error, sync::Arc, time::Duration};
 use bytes::Bytes;
 use http::{Method, Request, Response, header};
 use kube::client::Body;
-use marline_api::Json;
+use marline_api::{Json, meta::MANAGER};
 use serde::{Deserialize, de::DeserializeOwned};
 use tokio::{sync::watch, time::Instant};
 
@@ -83,7 +83,7 @@ impl Client {
     pub fn new(mut config: kube::Config) -> kube::Result<Self> {
         // The queue retries, with fresh inputs and without holding others up.
         config.default_retry = false;
-        config.headers.push((header::USER_AGENT, header::HeaderValue::from_static("marline")));
+        config.headers.push((header::USER_AGENT, header::HeaderValue::from_static(MANAGER)));
         let pool = watch::Sender::new(transport::open(&config)?);
         Ok(Self {
             config: Arc::new(config),

@@ -7,7 +7,7 @@ use marline_api::{
     preview::Preview,
     resource::Resource,
     source::Source,
-    status::Reason,
+    status::{Reason, Status},
 };
 use marline_refs::Id;
 
@@ -17,20 +17,26 @@ impl<S> Objects<S> {
     /// Writes `output` of `object`, if it differs.
     pub async fn publish(&self, object: &Object<S>, output: &Output) -> Result<(), Failure> {
         let owner = self.owner(object);
-        let current = self.runtime.source(&output.id).await?;
+        // A new object's output is hardly ever there. If it is, the create fails and fetches it.
+        let is_new =
+            object.status == Status::default() && self.runtime.index.lock().source(&output.id).is_none();
+        let current = if is_new { None } else { self.runtime.source(&output.id).await? };
         let step = output.plan(&owner, current.as_deref())?;
         // A connection Secret holds what the outside has already confirmed.
         if output.purpose == Purpose::Template && step.changes_values() {
             let published = current.as_ref().and_then(|current| current.meta.stamp()).unwrap_or_default();
             self.runtime.check_order(&object.id, &output.stamp.changed_since(&published)).await?;
         }
-        if current.is_some_and(|current| !owner.is_linked(&current)) {
+        if current.as_ref().is_some_and(|current| !owner.is_linked(current)) {
             self.check_alive(object).await?;
         }
         let (verb, body) = match step {
             Step::Keep => return Ok(()),
             Step::Create => (Method::POST, output.manifest(&owner, &Source::default())),
-            Step::Patch(patch) => (Method::PATCH, patch),
+            Step::Patch(patch) => match current.and_then(|current| output.replacement(&owner, &current)) {
+                Some(secret) => (Method::PUT, secret),
+                None => (Method::PATCH, patch),
+            },
             Step::Recreate => (Method::POST, self.make_way(&owner, output).await?),
         };
         self.runtime.write_secret(&object.id, verb, &output.id, &body).await

@@ -55,7 +55,7 @@ async fn a_random_password_is_replaced_only_when_allowed_and_outlives_a_restart(
     // A state Secret that is deleted is written again, and a restart finds the value there.
     lab.kubectl("delete secrets -n marline-system -l marline.dev/state").await;
     lab.settle().await;
-    assert_eq!(lab.writes(start).iter().filter(|write| *write == "patch secrets p").count(), 1);
+    assert_eq!(lab.writes(start).iter().filter(|write| *write == "update secrets p").count(), 1);
     lab.stop().await;
     space.output("p").delete().await;
     // Make it the state of an older release of the provider, which did not yet have the hash.

@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::ensure;
-use marline_testkit::{Operator, Proxy, eventually, process, programs};
+use marline_testkit::{Operator, Proxy, eventually, eventually_within, process, programs};
 
 use crate::lab::*;
 
@@ -39,7 +39,7 @@ async fn a_change_wakes_only_its_consumers_and_writes_each_output_once() {
     source.set("k", "2").await;
     space.output("both").holds("k", "2m2").await;
     lab.settle().await;
-    assert_eq!(lab.writes(start), ["patch secrets middle", "patch secrets both"]);
+    assert_eq!(lab.writes(start), ["update secrets middle", "update secrets both"]);
     assert!(lab.reconciles("").await - reconciles <= 7);
     let reads = lab.cluster.operator_requests().into_iter().skip(start);
     assert_eq!(reads.filter(|request| request.resource == "secrets" && request.verb == "get").count(), 0);
@@ -113,8 +113,6 @@ async fn only_the_leader_writes_and_a_standby_takes_over_after_a_stop_or_a_kill(
     second.signal(process::Signal::CONT);
     assert_eq!(second.wait().await.code(), Some(1));
     space.output("t").holds("k", "4").await;
-    let writers = space.output("t").get().await["metadata"]["managedFields"].as_array().unwrap().len();
-    assert_eq!(writers, 1);
 }
 
 #[tokio::test]
@@ -131,7 +129,9 @@ async fn it_outlives_silent_connections_and_an_api_server_restart() {
 
     proxy.freeze();
     source.set("k", "2").await;
-    space.output("t").holds("k", "2").await;
+    // If the Lease happens to get a new connection, only a watch's own deadline tells.
+    let is_followed = async || Ok(ensure!(space.output("t").get().await["data"]["k"] == "Mg=="));
+    eventually_within(Duration::from_mins(1), "the output to follow", is_followed).await;
 
     // The restart expires every watch, so these changes are never sent as events.
     proxy.block();

@@ -62,7 +62,7 @@ async fn nothing_follows_while_the_database_is_down_whatever_happens_to_the_oper
     let confirmed = writes.iter().rposition(|write| write == "patch roles/status app").unwrap();
     assert_eq!(
         writes[confirmed + 1..].iter().filter(|write| !write.contains("/status")).collect::<Vec<_>>(),
-        ["patch secrets dsn", "patch deployments web"]
+        ["update secrets dsn", "patch deployments web"]
     );
 
     postgres.stop().await;
