@@ -26,7 +26,7 @@ use crate::{Port, Process, Proxy, Scratch, programs};
 /// deletion of an owner whose CRD is new.
 pub struct Cluster {
     // Fields drop in this order: processes before the ports and the folder that they use.
-    _controllers: Process,
+    controllers: Process,
     api_server: Mutex<Process>,
     _etcd: Process,
     site: Site,
@@ -60,7 +60,7 @@ impl Cluster {
         let etcd = site.start_etcd().await?;
         let api_server = Mutex::new(site.start_api_server().await?);
         let controllers = site.start_controllers().await?;
-        Ok(Self { _controllers: controllers, api_server, _etcd: etcd, site })
+        Ok(Self { controllers, api_server, _etcd: etcd, site })
     }
 
     /// The administrator's kubeconfig.
@@ -70,8 +70,11 @@ impl Cluster {
 
     /// A kubeconfig for the user `marline`, who has an administrator's rights.
     pub fn operator_kubeconfig(&self, via: Option<&Proxy>) -> PathBuf {
-        let server = via.map_or(self.address(), Proxy::address);
-        self.site.access.write_kubeconfig(OPERATOR, server).expect("the scratch folder is writable")
+        self.operator_kubeconfig_at("https", via.map_or(self.address(), Proxy::address))
+    }
+
+    pub(crate) fn operator_kubeconfig_at(&self, scheme: &str, server: SocketAddr) -> PathBuf {
+        self.site.access.write_kubeconfig(OPERATOR, scheme, server).expect("the scratch folder is writable")
     }
 
     /// The requests of the user `marline` that have completed, oldest first. An open watch has not.
@@ -87,6 +90,13 @@ impl Cluster {
     /// A new administrator's client, which works only as long as the calling runtime.
     pub async fn client(&self) -> Client {
         self.site.client().await.expect("the kit's own kubeconfig is valid")
+    }
+
+    /// A client that adds no credentials and repeats no request.
+    pub(crate) async fn anonymous_client(&self) -> Result<Client> {
+        let mut config = self.site.config().await?;
+        (config.auth_info, config.default_retry) = Default::default();
+        Ok(config.try_into()?)
     }
 
     /// Runs kubectl as the administrator and returns its stdout. An error carries its stderr.
@@ -120,6 +130,13 @@ impl Cluster {
         Ok(())
     }
 
+    /// Starts the controllers anew, so that the garbage collector learns of new kinds now.
+    pub async fn restart_controllers(&mut self) -> Result<()> {
+        self.controllers.kill().await;
+        self.controllers = self.site.start_controllers().await?;
+        Ok(())
+    }
+
     /// Where the API server listens.
     pub(crate) fn address(&self) -> SocketAddr {
         self.site.api_port.address()
@@ -132,7 +149,7 @@ impl Site {
         let api_port = Port::reserve()?;
         let access = Access::generate(&folder)?;
         Ok(Self {
-            kubeconfig: access.write_kubeconfig(ADMIN, api_port.address())?,
+            kubeconfig: access.write_kubeconfig(ADMIN, "https", api_port.address())?,
             api_port,
             etcd_port: Port::reserve()?,
             etcd_peer_port: Port::reserve()?,
@@ -165,10 +182,14 @@ impl Site {
     }
 
     async fn client(&self) -> Result<Client> {
+        Ok(self.config().await?.try_into()?)
+    }
+
+    async fn config(&self) -> Result<Config> {
         let kubeconfig = Kubeconfig::read_from(&self.kubeconfig)?;
         let mut config = Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?;
         // kube would apply HTTPS_PROXY even to loopback.
         config.proxy_url = None;
-        Ok(config.try_into()?)
+        Ok(config)
     }
 }

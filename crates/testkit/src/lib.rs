@@ -17,6 +17,7 @@ mod authority;
 mod azure;
 mod cluster;
 mod eventually;
+pub mod fault_proxy;
 mod json_api;
 pub mod kafka;
 pub mod kong;
@@ -29,6 +30,7 @@ pub mod process;
 pub mod programs;
 mod proxy;
 mod scratch;
+mod trap;
 mod vault;
 
 pub use azure::{Azure, StoredSecret};
@@ -38,10 +40,11 @@ pub use moto::Moto;
 pub use objects::Handle;
 pub use operator::Operator;
 pub use port::Port;
-pub use postgres::Postgres;
+pub use postgres::{Commit, HeldCommit, Postgres, SqlRelay};
 pub use process::Process;
 pub use proxy::Proxy;
 pub use scratch::Scratch;
+pub use trap::Trap;
 pub use vault::Vault;
 
 /// A fresh password or token for a server of the kit.

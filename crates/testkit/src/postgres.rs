@@ -1,6 +1,7 @@
 //! A PostgreSQL server that checks passwords.
 
 mod installation;
+mod relay;
 mod relocate;
 
 use std::fs;
@@ -11,6 +12,7 @@ use tokio::sync::Mutex;
 use tokio_postgres::{Client, Config, NoTls};
 
 use self::installation::Installation;
+pub use self::relay::{Commit, HeldCommit, SqlRelay};
 use crate::process::Signal;
 use crate::{Port, Process, Scratch, random_secret};
 

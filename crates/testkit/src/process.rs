@@ -65,6 +65,11 @@ impl Process {
         procfs::resident(self.pid()).expect("the process is running")
     }
 
+    /// How many files, sockets and pipes it has open.
+    pub fn descriptors(&self) -> usize {
+        fs::read_dir(format!("/proc/{}/fd", self.pid())).map_or(0, Iterator::count)
+    }
+
     /// The ids of its running children.
     pub fn children(&self) -> Vec<u32> {
         procfs::children(self.pid())

@@ -50,12 +50,12 @@ impl Access {
     }
 
     /// Writes a kubeconfig by which `user` reaches the API server at `server`.
-    pub(super) fn write_kubeconfig(&self, user: &str, server: SocketAddr) -> Result<PathBuf> {
+    pub(super) fn write_kubeconfig(&self, user: &str, scheme: &str, server: SocketAddr) -> Result<PathBuf> {
         let kubeconfig = json!({
             "apiVersion": "v1",
             "kind": "Config",
             "clusters": [{"name": "lab", "cluster": {
-                "server": format!("https://{server}"),
+                "server": format!("{scheme}://{server}"),
                 "certificate-authority": self.folder.join(AUTHORITY),
             }}],
             "users": [{"name": user, "user": {"token": self.token(user)}}],

@@ -194,11 +194,20 @@ impl Kafka {
             .with_salted_password(salted.into());
         let request = AlterUserScramCredentialsRequest::default().with_upsertions(vec![upsertion]);
         check(self.call(0, &request).await?.results[0].error_code)?;
+        eventually("the user to show", async || self.mechanisms(user).await?.pop().context("not yet")).await;
+        Ok(())
+    }
+
+    /// The SCRAM mechanisms that `user` has a password for.
+    pub async fn mechanisms(&self, user: &str) -> Result<Vec<&'static str>> {
         let user = describe_user_scram_credentials_request::UserName::default().with_name(text(user));
         let request = DescribeUserScramCredentialsRequest::default().with_users(Some(vec![user]));
-        eventually("the user to show", async || check(self.call(0, &request).await?.results[0].error_code))
-            .await;
-        Ok(())
+        let result = self.call(0, &request).await?.results.remove(0);
+        if result.error_code != ResponseError::ResourceNotFound.code() {
+            check(result.error_code)?;
+        }
+        let name = |code| if code == 1 { "SCRAM-SHA-256" } else { "SCRAM-SHA-512" };
+        Ok(result.credential_infos.iter().map(|info| name(info.mechanism)).collect())
     }
 
     /// The id of the node that is the active controller.
