@@ -32,25 +32,23 @@ pub struct Baseline {
     /// The annotation that the object had then.
     #[serde(skip_serializing_if = "Option::is_none")]
     nudge: Option<Nudge>,
-    /// Whether this process has compared it with the object. One that was stored may lag behind.
-    #[serde(skip)]
-    is_checked: bool,
 }
 
 /// The digest of a value that has never been there.
 const NEVER: u64 = 0;
 
 impl Nudge {
-    /// Reads the annotation.
+    /// Reads the annotation. One in a later format counts as none, which leaves the baseline to decide.
     pub fn parse(annotation: &str) -> Option<Self> {
-        u64::from_str_radix(annotation.split_once(' ')?.1, 16).ok().map(Self)
+        let (_, digest) = annotation.split_once(' ')?;
+        u64::from_str_radix(digest.strip_prefix("v1:").unwrap_or(digest), 16).ok().map(Self)
     }
 }
 
 impl fmt::Display for Nudge {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         // With the time, the annotation changes even if the values return to those of the last nudge.
-        write!(f, "{:.3} {:016x}", Timestamp::now(), self.0)
+        write!(f, "{:.3} v1:{:016x}", Timestamp::now(), self.0)
     }
 }
 
@@ -77,26 +75,17 @@ impl Baseline {
 
         let all = Nudge(values.iter().fold(0, |all: u64, (_, digest)| all.wrapping_add(*digest)));
         let is_due = match last {
-            // The last process sent a nudge and did not live to store that.
-            Some(last) if !last.is_checked && annotation.is_some() && annotation != last.nudge => {
-                annotation != Some(all)
-            }
+            // A nudge has arrived without being noted: its reply was lost, or its sender did not live.
+            Some(last) if annotation.is_some() && annotation != last.nudge => annotation != Some(all),
             _ => values.iter().any(|(name, digest)| before(*name).is_some_and(|before| before != *digest)),
         };
         let nudge = is_due.then_some(all);
-        // The watch may not have shown this process's own nudge yet.
-        let carried = last.filter(|last| last.is_checked).map_or(annotation, |last| last.nudge);
-        (Self { values: values.into(), nudge: nudge.or(carried), is_checked: true }, nudge)
+        (Self { values: values.into(), nudge: nudge.or(annotation) }, nudge)
     }
 
     /// The digest that it has for the reference `name`.
     pub fn value(&self, name: u64) -> Option<u64> {
         self.values.binary_search_by_key(&name, |entry| entry.0).ok().map(|n| self.values[n].1)
-    }
-
-    /// Whether the two would be stored alike.
-    pub fn is_stored_as(&self, other: &Self) -> bool {
-        (&self.values, self.nudge) == (&other.values, other.nudge)
     }
 }
 
@@ -136,13 +125,16 @@ mod tests {
     fn the_annotation_reads_back() {
         assert_eq!(Nudge::parse(&Nudge(7).to_string()), Some(Nudge(7)));
         assert_eq!(Nudge::parse("by hand"), None);
+        let stored =
+            ["", "v1:", "v2:"].map(|version| format!("2027-01-02T03:04:05.678Z {version}00000000000000ff"));
+        assert_eq!(stored.map(|stored| Nudge::parse(&stored)), [Some(Nudge(255)), Some(Nudge(255)), None]);
     }
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
         #[test]
-        fn a_restart_that_lost_the_last_nudge_neither_repeats_it_nor_misses_a_change(
+        fn a_nudge_that_was_not_noted_is_not_repeated_and_hides_no_change(
             values in vec(1..4u64, 4),
         ) {
             let next = |last: Option<&Baseline>, n: usize, annotation| {
@@ -150,7 +142,6 @@ mod tests {
             };
             let (stored, earlier) = next(Some(&next(None, 0, None).0), 1, None);
             let annotation = next(Some(&stored), 2, earlier).1.or(earlier);
-            let stored = serde_json::from_value(serde_json::json!(stored)).unwrap();
             prop_assert_eq!(next(Some(&stored), 3, annotation).1.is_some(), values[3] != values[2]);
         }
     }

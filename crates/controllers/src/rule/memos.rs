@@ -35,7 +35,7 @@ const SHARDS: usize = 16;
 /// How long changes are gathered before they are saved.
 const BATCH: Duration = Duration::from_secs(2);
 
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Memo {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -91,11 +91,7 @@ impl Memos {
     pub fn set(&self, key: u64, memo: Memo) {
         let shard = &mut self.shards.lock()[shard(key)];
         let old = shard.objects.remove(&key).unwrap_or_default();
-        let is_alike = match (&old.baseline, &memo.baseline) {
-            (Some(old), Some(new)) => old.is_stored_as(new),
-            (old, new) => old == new,
-        };
-        if !is_alike || old.warnings != memo.warnings {
+        if old != memo {
             shard.is_dirty = true;
             self.changes.notify_one();
         }

@@ -99,11 +99,12 @@ impl Seen {
     }
 }
 
-/// Equal if there is no need to look again. A nudge is no news, and any other change to a plugin of Kong's
-/// shows in its generation.
+/// Equal if there is no need to look again. A nudge counts, since it may be one whose reply was lost. Any
+/// other change to a plugin of Kong's shows in its generation.
 impl PartialEq for Seen {
     fn eq(&self, other: &Self) -> bool {
-        (&self.references, self.is_too_large) == (&other.references, other.is_too_large)
+        (&self.references, self.is_too_large, self.nudge)
+            == (&other.references, other.is_too_large, other.nudge)
             && self.kong.references() == other.kong.references()
     }
 }

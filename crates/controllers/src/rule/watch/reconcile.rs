@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use http::Method;
 use marline_api::{
     meta::Partial,
     names::is_dns_subdomain,
@@ -95,10 +94,8 @@ impl Watch {
         let Some((nudge, changed, baseline)) = due else { return Ok(()) };
         runtime.check_order(&object.id, &changed).await?;
         let patch = json!({"metadata": {"annotations": {NUDGE: nudge.to_string()}}});
-        match runtime.client.write(Method::PATCH, &self.plan.resource.path(&object.id), &patch).await {
-            Err(error) if error.code == 404 => return Err(Failure::Stale),
-            sent => sent?,
-        };
+        // Its precondition keeps a nudge from being sent twice, and from landing on a namesake.
+        self.objects.amend(object, patch).await?;
         memos.set(key, Memo { baseline: Some(baseline), ..memos.get(key) });
         Ok(())
     }
