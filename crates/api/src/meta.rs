@@ -1,11 +1,21 @@
 //! The part of an object's metadata that Marline keeps.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, fmt::Display};
 
-use marline_refs::Stamp;
-use serde::{Deserialize, Deserializer, Serialize, de::Error};
+use marline_refs::{Id, Stamp};
+use serde::{
+    Deserialize, Deserializer, Serialize,
+    de::{DeserializeOwned, Error},
+};
 
-use crate::output::STAMP;
+use crate::{
+    Json,
+    output::STAMP,
+    status::{Problem, Reason},
+};
+
+/// The annotation with the version of a Secret that Marline keeps bare values in. Without it, that is 1.
+pub const FORMAT: &str = "marline.dev/format";
 
 /// `kubectl apply` copies the whole object into this annotation, a Secret's values included.
 pub(crate) const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
@@ -69,6 +79,28 @@ impl Meta {
         self.annotation(key) == Some("true")
     }
 
+    /// The versioned JSON document in the annotation `key`, unless it is missing or damaged. One that a later
+    /// release wrote is an error, since it must be neither acted on nor overwritten.
+    pub fn document<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>, Problem> {
+        let Some(json) = self.annotation(key) else { return Ok(None) };
+        serde_json::from_str(json).map(Some).or_else(|_| {
+            let version = serde_json::from_str::<Json>(json).ok().and_then(|it| it["version"].as_u64());
+            if version > Some(1) {
+                Err(later_release(format_args!("the annotation {key}")))
+            } else {
+                Ok(None)
+            }
+        })
+    }
+
+    /// Fails if this Secret is of a later [`FORMAT`].
+    pub fn check_format(&self) -> Result<(), Problem> {
+        match self.annotation(FORMAT) {
+            None | Some("1") => Ok(()),
+            Some(_) => Err(later_release(Id::secret(&self.namespace, &self.name))),
+        }
+    }
+
     /// The inputs that it was last written from.
     pub fn stamp(&self) -> Option<Stamp> {
         serde_json::from_str(self.annotation(STAMP)?).ok()
@@ -97,6 +129,11 @@ impl Meta {
     pub fn controller(&self) -> Option<&OwnerReference> {
         self.owner_references.iter().find(|owner| owner.controller)
     }
+}
+
+/// The problem that `what` is in a format which this release does not know.
+pub fn later_release(what: impl Display) -> Problem {
+    Reason::ReconcileError.because(format_args!("{what} was written by a later release of Marline"))
 }
 
 /// Reads a resource version. Those of one kind are integers that only rise, which orders what a watch

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use marline_refs::{Id, Stamp};
+use marline_refs::{Id, Stamp, V1};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -76,7 +76,7 @@ pub enum Step {
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 struct Ownership {
-    version: u32,
+    version: V1,
     owner: String,
     /// A copy of an output carries this annotation too, but is not an output.
     secret: String,
@@ -88,9 +88,8 @@ struct Ownership {
 }
 
 impl Ownership {
-    fn of(secret: &Source) -> Option<Self> {
-        let ownership: Self = serde_json::from_str(secret.meta.annotation(OWNERSHIP)?).ok()?;
-        (ownership.secret == secret.meta.name).then_some(ownership)
+    fn of(secret: &Source) -> Result<Option<Self>, Problem> {
+        Ok(secret.meta.document(OWNERSHIP)?.filter(|ownership: &Self| ownership.secret == secret.meta.name))
     }
 
     fn owner_name(owner: &Id) -> String {
@@ -100,7 +99,10 @@ impl Ownership {
 
 /// Whether Marline has written `secret` as an output of `owner`, and no other controller took it since.
 pub fn is_output_of(secret: &Source, owner: &Id) -> bool {
-    Ownership::of(secret).is_some_and(|ownership| ownership.owner == Ownership::owner_name(owner))
+    Ownership::of(secret)
+        .ok()
+        .flatten()
+        .is_some_and(|ownership| ownership.owner == Ownership::owner_name(owner))
         && secret.meta.controller().is_none_or(|controller| names(controller, owner))
 }
 
@@ -209,7 +211,7 @@ impl Output {
 
     /// The entries of `current` that are the owner's to remove; an error if the Secret is not its own.
     fn written(&self, owner: &Owner, current: &Source) -> Result<Ownership, Problem> {
-        let ownership = Ownership::of(current);
+        let ownership = Ownership::of(current).map_err(|problem| problem.within(&self.id))?;
         // Crossplane lets a resource take a connection Secret that nobody controls.
         let is_free = self.purpose != Purpose::Template
             && current.r#type == CONNECTION_TYPE
@@ -228,7 +230,7 @@ impl Output {
 
     fn all_annotations(&self, owner: &Owner) -> Strings {
         let ownership = Ownership {
-            version: 1,
+            version: V1,
             owner: Ownership::owner_name(&owner.id),
             secret: self.id.name.to_string(),
             data: self.data.keys().cloned().collect(),

@@ -46,7 +46,7 @@ pub struct Workload {
     uses: BTreeMap<Input, bool>,
     has_opted_in: bool,
     reloader: Reloader,
-    baseline: Option<Baseline>,
+    baseline: Result<Option<Baseline>, Problem>,
     stamp: Option<Stamp>,
 }
 
@@ -75,12 +75,11 @@ impl Workload {
         for Use { input, is_optional, .. } in found {
             *uses.entry(input).or_insert(true) &= is_optional;
         }
-        let baseline = meta.annotation(BASELINE).and_then(|json| serde_json::from_str(json).ok());
         (has_opted_in || reloader.is_on()).then(|| Self {
             uses,
             has_opted_in,
             reloader,
-            baseline,
+            baseline: meta.document(BASELINE),
             stamp: meta.stamp(),
         })
     }
@@ -114,7 +113,8 @@ impl Workload {
         key: &DigestKey,
         now: Timestamp,
     ) -> Result<Step, Problem> {
-        let earlier = self.baseline.as_ref().filter(|baseline| baseline.is_keyed_with(key));
+        let stored = self.baseline.as_ref().map_err(Clone::clone)?.as_ref();
+        let earlier = stored.filter(|baseline| baseline.is_keyed_with(key));
         let (mut baseline, mut stamp, mut changed) = (Baseline::new(key), Stamp::default(), Vec::new());
         let own = self.uses.iter().filter(|_| self.has_opted_in).map(|(input, _)| (input.clone(), true));
         for (input, counts) in own.chain(self.reloader.inputs(inputs, matched)) {
@@ -133,7 +133,7 @@ impl Workload {
 
         let annotations = |baseline: &Baseline, stamp: Option<&Stamp>| json!({"annotations": {BASELINE: json!(baseline).to_string(), STAMP: stamp.map(|it| json!(it).to_string())}});
         let Some(earlier) = earlier.filter(|_| !changed.is_empty()) else {
-            let is_noted = self.baseline.as_ref() == Some(&baseline) && self.stamp.as_ref() == Some(&stamp);
+            let is_noted = stored == Some(&baseline) && self.stamp.as_ref() == Some(&stamp);
             return Ok(if is_noted {
                 Step::Keep(None)
             } else {

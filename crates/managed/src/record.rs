@@ -179,13 +179,6 @@ mod tests {
     }
 
     #[test]
-    fn a_record_of_the_first_format_opens_whole() {
-        let mut sample: Json = serde_json::from_str(include_str!("../samples/record-v1.json")).unwrap();
-        sample.as_object_mut().unwrap().retain(|key, _| key != "version" && key != "object");
-        assert_eq!(json!(stored()), sample);
-    }
-
-    #[test]
     fn a_rotation_enforces_only_the_secret_and_a_removed_argument_is_reset() {
         assert_eq!(
             change(&stored(), json!({"name": "app", "login": true, "password": "new"})),

@@ -6,7 +6,13 @@ use std::sync::Arc;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use http::Method;
-use marline_api::{Json, meta::Partial, resource::Resource, source::STATE_TYPE, status::Reason};
+use marline_api::{
+    Json,
+    meta::{Partial, later_release},
+    resource::Resource,
+    source::STATE_TYPE,
+    status::{Problem, Reason},
+};
 use marline_refs::{Access, Edge, Id};
 use marline_runtime::{Failure, Runtime, View};
 use serde::{Serialize, de::DeserializeOwned};
@@ -40,13 +46,7 @@ impl<'a> State<'a> {
     pub async fn load<T: DeserializeOwned>(&self) -> Result<Option<T>, Failure> {
         let Some(secret) = self.runtime.fetch(&self.secret).await? else { return Ok(None) };
         let json = secret.values.as_ref().and_then(|values| values.get(KEY));
-        let document: Json = json.and_then(|json| serde_json::from_slice(json).ok()).unwrap_or_default();
-        let cause = match (document["version"].as_u64(), T::deserialize(&document)) {
-            (Some(VERSION), Ok(state)) => return Ok(Some(state)),
-            (Some(version), _) if version > VERSION => "was written by a later release of Marline",
-            _ => "is damaged; restore it from a backup",
-        };
-        Err(Reason::ReconcileError.because(format_args!("the state in {} {cause}", self.secret)).into())
+        Ok(Some(open(&self.secret, json.map_or(&[], Vec::as_slice))?))
     }
 
     /// Stores `state`, with a write only if it differs.
@@ -61,6 +61,8 @@ impl<'a> State<'a> {
         let secret = json!({
             "metadata": {
                 "name": self.secret.name,
+                // A write that arrives late, as a deposed leader's can, must not undo a newer one.
+                "resourceVersion": stored.as_ref().map(|stored| stored.meta.resource_version.to_string()),
                 "labels": {LABEL: "true"},
                 "annotations": {OBJECT: json!(self.object).to_string(), CLAIMS: claims.join(",")},
             },
@@ -99,15 +101,47 @@ pub fn digest(parts: &[&str]) -> String {
     Sha256::digest(json!(parts).to_string())[..16].iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
+/// Reads the document of the state Secret `secret`.
+fn open<T: DeserializeOwned>(secret: &Id, json: &[u8]) -> Result<T, Problem> {
+    let (document, what) =
+        (serde_json::from_slice::<Json>(json).unwrap_or_default(), format_args!("the state in {secret}"));
+    match (document["version"].as_u64(), T::deserialize(&document)) {
+        (Some(VERSION), Ok(state)) => Ok(state),
+        (Some(version), _) if version > VERSION => Err(later_release(what)),
+        _ => Err(Reason::ReconcileError.because(format_args!("{what} is damaged; restore it from a backup"))),
+    }
+}
+
 fn name(object: &Id) -> String {
     format!("state-{}", digest(&[&object.kind.group, &object.kind.name, &object.namespace, &object.name]))
 }
 
 #[cfg(test)]
 mod tests {
+    use marline_api::config::Settings;
     use marline_refs::Kind;
 
     use super::*;
+    use crate::record::Record;
+
+    /// Checks that nothing of `sample` is lost in reading, and that no other version of it is read.
+    fn check<T: Serialize + DeserializeOwned>(sample: &str) {
+        let open = |json: &str| open::<T>(&Id::secret("a", "s"), json.as_bytes()).map(|state| json!(state));
+        let mut content: Json = serde_json::from_str(sample).unwrap();
+        content.as_object_mut().unwrap().retain(|key, _| key != "version" && key != "object");
+        assert_eq!(open(sample), Ok(content));
+        for (version, cause) in [("2", "later release"), ("null", "damaged")] {
+            let other = sample.replace(r#""version": 1"#, &format!(r#""version": {version}"#));
+            assert!(open(&other).is_err_and(|problem| problem.cause.contains(cause)));
+        }
+    }
+
+    #[test]
+    fn the_first_format_opens_whole_and_a_later_one_is_refused() {
+        check::<Record>(include_str!("../samples/record-v1.json"));
+        check::<Record>(include_str!("../samples/record-v1-changing.json"));
+        check::<Settings>(include_str!("../samples/config-v1.json"));
+    }
 
     #[test]
     fn the_name_of_a_state_secret_never_changes() {

@@ -11,6 +11,7 @@ mod id;
 mod input;
 mod stamp;
 mod upstream;
+mod version;
 
 pub use consent::{ALLOW_NAMESPACES, Grant, Grants};
 pub use digest::DigestKey;
@@ -19,3 +20,4 @@ pub use id::{Facet, Id, IdParts, Kind};
 pub use input::{Input, Values};
 pub use stamp::Stamp;
 pub use upstream::Upstream;
+pub use version::V1;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    DigestKey, Id, Input, Values,
+    DigestKey, Id, Input, V1, Values,
     input::{of_keys, of_value},
 };
 
@@ -14,17 +14,11 @@ use crate::{
 /// A digest is keyed with the UID of its source. Whoever may read the source can therefore check that a
 /// dependant is current, with no further rights, and nobody else can test guesses against it. For that
 /// reason Marline never publishes a source's UID.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Stamp {
-    version: u32,
+    version: V1,
     /// The digest is empty for what was looked for and not found.
     inputs: BTreeMap<Input, String>,
-}
-
-impl Default for Stamp {
-    fn default() -> Self {
-        Self { version: 1, inputs: BTreeMap::new() }
-    }
 }
 
 impl Stamp {
@@ -95,6 +89,12 @@ mod tests {
             stamp("uid", "hunter2"),
             r#"{"version":1,"inputs":{"secret/shop/db/password":"mffg2fHZlTs6dvfL"}}"#
         );
+    }
+
+    #[test]
+    fn a_later_format_does_not_open() {
+        let opens = |json: &str| serde_json::from_str::<Stamp>(json).is_ok();
+        assert!(opens(&stamp("uid", "a")) && !opens(&stamp("uid", "a").replace(":1,", ":2,")));
     }
 
     #[test]

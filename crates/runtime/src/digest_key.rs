@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use http::Method;
-use marline_api::{source::STATE_TYPE, status::Reason};
+use marline_api::{meta::FORMAT, source::STATE_TYPE, status::Reason};
 use marline_refs::{DigestKey, Id};
 use serde_json::json;
 
@@ -16,6 +16,7 @@ impl Runtime {
         let id = Id::secret(&self.system_namespace, "digest-key");
         let load = async || {
             if let Some(secret) = self.fetch(&id).await? {
+                secret.meta.check_format().map_err(Failure::Transient)?;
                 let key = secret.values.as_ref().and_then(|values| values.get("key"));
                 let damaged = || {
                     Failure::Transient(
@@ -26,7 +27,8 @@ impl Runtime {
             }
             let key = random::bytes();
             let data = json!({"key": BASE64_STANDARD.encode(key)});
-            let secret = json!({"metadata": {"name": id.name}, "type": STATE_TYPE, "data": data});
+            let metadata = json!({"name": id.name, "annotations": {FORMAT: "1"}});
+            let secret = json!({"metadata": metadata, "type": STATE_TYPE, "data": data});
             self.write_secret(&id, Method::POST, &id, &secret).await?;
             Ok(DigestKey::new(&key))
         };

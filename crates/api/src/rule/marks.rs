@@ -14,6 +14,8 @@ pub const IN_USE: &str = "marline.dev/in-use";
 pub const PROTECT: &str = "marline.dev/protect";
 /// The object's own `namespace/name`, so that the marks count for nothing on a copy.
 const MARKED: &str = "marline.dev/marked";
+/// The version of the marks; without it, 1. They follow from the users, so those of another are written anew.
+const VERSION: &str = "marline.dev/marks-format";
 /// One of its users.
 const USED_BY: &str = "marline.dev/used-by";
 /// A line `key: user` for each key in use.
@@ -26,7 +28,8 @@ pub struct Marks(BTreeMap<Option<String>, String>);
 impl Marks {
     /// The marks that are in force on the object with that metadata.
     pub fn of(meta: &Meta) -> Self {
-        if !meta.labels.contains_key(IN_USE) || meta.annotation(MARKED) != Some(&marked(meta)) {
+        let is_known = matches!(meta.annotation(VERSION), None | Some("1"));
+        if !is_known || !meta.labels.contains_key(IN_USE) || meta.annotation(MARKED) != Some(&marked(meta)) {
             return Self::default();
         }
         let lines = meta.annotation(USED_KEYS).unwrap_or_default().lines();
@@ -80,8 +83,12 @@ impl Marks {
         let keys = self.0.iter().filter_map(|(key, user)| Some(format!("{}: {user}", key.as_ref()?)));
         let keys = Some(keys.collect::<Vec<_>>().join("\n")).filter(|keys| !keys.is_empty());
         let label = user.as_ref().map(|_| "true");
-        let annotations =
-            BTreeMap::from([(MARKED, label.map(|_| marked(meta))), (USED_BY, user), (USED_KEYS, keys)]);
+        let annotations = BTreeMap::from([
+            (VERSION, label.map(|_| "1".into())),
+            (MARKED, label.map(|_| marked(meta))),
+            (USED_BY, user),
+            (USED_KEYS, keys),
+        ]);
         let is_right = meta.labels.get(IN_USE).map(String::as_str) == label
             && annotations.iter().all(|(name, value)| meta.annotation(name) == value.as_deref());
         // The version makes the write fail if the object is no longer the one judged here.
@@ -128,9 +135,13 @@ mod tests {
     fn the_stored_form_is_fixed_and_counts_on_no_copy() {
         let mut meta = Meta { namespace: "a".into(), name: "s".into(), ..Meta::default() };
         mark(&mut meta, &[(user("x"), Some("k".into())), (user("y"), Some("l".into()))], false);
-        let expected = json!({MARKED: "a/s", USED_BY: "App 'a/x'", USED_KEYS: "k: App 'a/x'\nl: App 'a/y'"});
+        let expected = json!({VERSION: "1", MARKED: "a/s", USED_BY: "App 'a/x'", USED_KEYS: "k: App 'a/x'\nl: App 'a/y'"});
         assert_eq!((json!(meta.annotations), json!(meta.labels)), (expected, json!({IN_USE: "true"})));
-        assert!(!Marks::of(&Meta { name: "copy".into(), ..meta }).cover(None));
+        assert!(!Marks::of(&Meta { name: "copy".into(), ..meta.clone() }).cover(None));
+        meta.annotations.remove(VERSION);
+        assert!(Marks::of(&meta).cover(Some("k")));
+        meta.annotations.insert(VERSION.into(), "2".into());
+        assert!(!Marks::of(&meta).cover(None));
     }
 
     #[test]

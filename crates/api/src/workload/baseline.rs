@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use marline_refs::{DigestKey, Input, Values};
+use marline_refs::{DigestKey, Input, V1, Values};
 use serde::{Deserialize, Serialize};
 
 /// A digest of each input. Unlike a stamp's, it stays the same when its source is created again.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Baseline {
-    pub version: u32,
+    pub version: V1,
     /// The id of the key of the digests.
     pub key: String,
     /// The digest is empty for what was absent.
@@ -21,7 +21,7 @@ pub struct Baseline {
 
 impl Baseline {
     pub fn new(key: &DigestKey) -> Self {
-        Self { version: 1, key: key.id(), inputs: BTreeMap::new(), due: None }
+        Self { version: V1, key: key.id(), inputs: BTreeMap::new(), due: None }
     }
 
     pub fn is_keyed_with(&self, key: &DigestKey) -> bool {

@@ -5,7 +5,7 @@
 use anyhow::{Context, Result, bail, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use http::Method;
-use marline_api::{names, output::STAMP, resource::Resource, source::Source};
+use marline_api::{meta::FORMAT, names, output::STAMP, resource::Resource, source::Source};
 use marline_refs::{Id, Input, Stamp};
 use serde_json::json;
 
@@ -34,6 +34,7 @@ impl<'a> Previous<'a> {
             Sight::Missing => None,
             Sight::Hidden => bail!("your credentials may not read {id}, where the previous value is kept"),
         };
+        kept.iter().try_for_each(|kept| kept.meta.check_format())?;
         Ok(Self { input, id, kept })
     }
 
@@ -61,7 +62,7 @@ impl<'a> Previous<'a> {
             "metadata": {
                 "name": self.id.name,
                 "resourceVersion": self.kept.as_ref().map(|kept| kept.meta.resource_version.to_string()),
-                "annotations": {STAMP: json!(stamp).to_string()},
+                "annotations": {FORMAT: "1", STAMP: json!(stamp).to_string()},
                 "ownerReferences": [owner],
             },
             "type": TYPE,

@@ -27,5 +27,6 @@ mod roles;
 mod rotation;
 mod rules;
 mod secrecy;
+mod stored;
 mod templates;
 mod workloads;
