@@ -3,8 +3,13 @@
 //! It is read from the status alone, so it needs no provider and no right beyond reading the resource.
 
 use marline_refs::{Input, Stamp};
+use serde::Deserialize;
 
-use crate::{meta::Meta, source::Source, status::Status};
+use crate::{
+    meta::Meta,
+    source::Source,
+    status::{Problem, Reason, Status},
+};
 
 /// The annotation that makes all of a resource's Secret keys, or none, count as logins.
 pub const CONFIRM_FIRST: &str = "marline.dev/confirm-first";
@@ -12,6 +17,15 @@ pub const CONFIRM_FIRST: &str = "marline.dev/confirm-first";
 pub const CONFIRMS: &str = "confirms";
 /// The status field with the [`Stamp`] of what the outside has confirmed.
 pub const CONFIRMED: &str = "stamp";
+
+/// What the annotation [`CONFIRM_FIRST`] says, if it is set.
+pub fn confirms_first(meta: &Meta) -> Result<Option<bool>, Problem> {
+    meta.annotation(CONFIRM_FIRST).map(str::parse).transpose().map_err(|_| {
+        Reason::InvalidInput
+            .because(r#"it must be "true" or "false""#)
+            .at(format_args!("metadata.annotations[{CONFIRM_FIRST}]"))
+    })
+}
 
 /// The keys that one resource confirms, and the values that it has confirmed.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -27,7 +41,9 @@ impl Confirmation {
     pub fn of(meta: &Meta, status: &Status) -> Option<Self> {
         let inputs =
             status.get(CONFIRMS).filter(|_| !meta.is_deleting() && !meta.flag("crossplane.io/paused"))?;
-        Some(Self { inputs, stamp: status.get(CONFIRMED)? })
+        // A stamp that a later release wrote confirms nothing that this one can see.
+        let stamp = Stamp::deserialize(status.fields.get(CONFIRMED)?).unwrap_or_default();
+        Some(Self { inputs, stamp })
     }
 
     /// A key within `input` whose value in `source` has not been confirmed.
@@ -42,5 +58,27 @@ impl Confirmation {
         };
         let shared = self.inputs.iter().filter(|own| own.overlaps(input));
         shared.flat_map(keys).find(|key| !self.stamp.is_current(key, content))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_stored_form_opens_and_a_later_one_holds_readers_back() {
+        let meta = Meta { uid: "uid".into(), ..Meta::default() };
+        let source = Source::new(meta, "Opaque", [("password".into(), "hunter2".into())].into());
+        let is_confirmed = |version: u64| {
+            let stamp =
+                json!({"version": version, "inputs": {"secret/shop/db/password": "mffg2fHZlTs6dvfL"}});
+            let status =
+                Status::deserialize(json!({"confirms": ["secret/shop/db/password"], "stamp": stamp}));
+            let confirmation = Confirmation::of(&Meta::default(), &status.unwrap()).unwrap();
+            confirmation.unconfirmed(&confirmation.inputs[0], Some(&source)).is_none()
+        };
+        assert_eq!([1, 2].map(is_confirmed), [true, false]);
     }
 }

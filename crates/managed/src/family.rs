@@ -19,7 +19,8 @@ use tokio::{sync::watch, time::Instant};
 use crate::{
     Driver,
     claims::Claims,
-    config::{ConfigController, Configs},
+    config::{ConfigController, Configs, Link},
+    driver::Connection,
     resource::ResourceController,
     state::{self, State},
 };
@@ -129,6 +130,16 @@ impl Family {
         self.tasks.stop().await;
         self.served.iter().for_each(|(_, objects)| objects.retire());
         self.configs.close();
+    }
+
+    /// The connection of `link`, which only the leader may open.
+    pub(crate) async fn connect<'a>(
+        &self,
+        config: &Id,
+        link: &'a Link,
+    ) -> Result<&'a dyn Connection, Failure> {
+        self.runtime.client.leading().await;
+        self.configs.links.connect(config, link).await
     }
 
     /// Makes an outside change, as the leader only.

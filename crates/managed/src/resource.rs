@@ -5,6 +5,7 @@ mod create;
 mod delete;
 mod generated;
 mod intent;
+mod login;
 mod order;
 mod outside;
 mod ownership;
@@ -12,6 +13,7 @@ mod preview;
 mod publish;
 mod references;
 mod sharing;
+mod status;
 mod sweep;
 mod update;
 mod wanted;
@@ -20,13 +22,9 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use marline_api::{
     catalog::ManagedType,
-    confirmation::{CONFIRMED, CONFIRMS},
-    form,
-    managed::{
-        self, Policies, RECONCILE_REQUESTED, Spec,
-        reference::{RESOLVED, Resolved},
-    },
-    status::{READY, Reason, SYNCED, Status},
+    confirmation::CONFIRMS,
+    managed::{self, Policies, Spec, reference::Resolved},
+    status::{READY, Reason, SYNCED},
 };
 use marline_refs::{Access, Edge, Id, Stamp};
 use marline_runtime::{Controller, Failure, Limits, Object, Objects, Severity};
@@ -248,61 +246,6 @@ impl Controller for ResourceController {
 }
 
 impl Pass<'_> {
-    /// Fills in all of the status but `Synced`. `failed` is why the pass did, if it did.
-    fn describe(&self, status: &mut Status, failed: Option<Reason>) {
-        let Findings { stamp, references, connection_secret, is_absent, .. } = &self.findings;
-        let observed = self.memory.record.observed.as_ref().filter(|_| !is_absent);
-        if let Some(observed) = observed {
-            status.set("atProvider", form::public(&self.ty.fields, &observed.attributes.clone().into()));
-        }
-        if let Some(references) = references {
-            status.set(RESOLVED, Some(references).filter(|references| !references.is_empty()));
-        }
-        if let Some(secret) = connection_secret {
-            status.set(CONNECTION_SECRET, secret);
-        }
-        // Even if the pass failed later on: the old password has stopped working, so others must follow.
-        if self.memory.settled.is_some() {
-            status.set(CONFIRMED, self.policies.update.then_some(stamp));
-        } else if self.memory.record.has_secret_in_doubt(self.ty)
-            && status.get(CONFIRMED).as_ref() == Some(stamp)
-        {
-            // The Secret is back at the value last confirmed, but another may have arrived meanwhile.
-            status.set(CONFIRMED, Stamp::default());
-        }
-        status.set(CONFIRMS, Some(self.confirms()).filter(|inputs| !inputs.is_empty()));
-        status.set("lastHandledReconcileAt", self.object.meta.annotation(RECONCILE_REQUESTED));
-
-        // A role whose new password did not arrive is not ready for those who read that password.
-        let is_behind = matches!(failed, Some(Reason::InvalidInput | Reason::ReconcileError))
-            && self.policies.update
-            && *stamp != Stamp::default()
-            && status.get::<Stamp>(CONFIRMED).as_ref() != Some(stamp)
-            && connection_secret.is_none();
-        let (is_ready, reason, message) = match observed {
-            _ if self.object.meta.is_deleting() => (false, Reason::Deleting, ""),
-            Some(_) if is_behind => {
-                (false, Reason::Unavailable, "the current secret values have not been applied")
-            }
-            Some(_) => (true, Reason::Available, ""),
-            None if self.policies.create && failed != Some(Reason::Conflict) => (false, Reason::Creating, ""),
-            None => (false, Reason::Unavailable, ""),
-        };
-        status.set_condition(READY, is_ready, reason, message);
-    }
-
-    /// The mapping's warning about the resource, or nothing. One that is new is an event too.
-    fn warn(&self) -> String {
-        let about = self.ty.mapping.warning.as_ref().zip(self.memory.record.observed.as_ref());
-        let warning =
-            about.and_then(|(text, observed)| text.render(&observed.attributes, &Default::default()));
-        let shown = self.object.status.condition(SYNCED).map(|synced| &synced.message);
-        if let Some(new) = warning.as_ref().filter(|warning| Some(*warning) != shown) {
-            self.objects.event(self.object, Severity::Warning, "ExternalResourceWarning", new);
-        }
-        warning.unwrap_or_default()
-    }
-
     fn state(&self) -> State<'_> {
         State::of(&self.family.runtime, &self.object.id)
     }

@@ -7,6 +7,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use marline_api::{
     config::Settings,
+    confirmation::confirms_first,
     managed::{self, EXTERNAL_NAME, FINALIZER},
 };
 use marline_refs::Id;
@@ -20,6 +21,7 @@ impl Pass<'_> {
     pub(super) async fn converge(&mut self) -> Result<(), Failure> {
         let settled = self.memory.settled.take();
         self.memory.interval = managed::poll_interval(&self.object.meta)?;
+        confirms_first(&self.object.meta)?;
         let inputs = self.objects.inputs(self.object).await?;
         let mut wanted = self.wanted(Some(&inputs))?;
         self.recall_generated(&mut wanted).await?;

@@ -13,7 +13,7 @@ use crate::driver::{Applied, FaultClass};
 impl Pass<'_> {
     pub(super) async fn create(&mut self, outside: &mut Outside<'_>, wanted: &Wanted) -> Result<(), Failure> {
         self.findings.is_absent = true;
-        let is_untraceable = self.check_may_create()?;
+        let is_untraceable = self.check_may_create().await?;
         let arguments = wanted.at_creation.as_ref().map_err(Clone::clone)?;
         self.claim(outside, arguments)?;
         let plan = outside.plan_create(arguments).await?;
@@ -70,20 +70,20 @@ impl Pass<'_> {
     }
 
     /// Returns whether nothing could find the resource again if its create were cut short.
-    pub(super) fn check_may_create(&self) -> Result<bool, Failure> {
+    pub(super) async fn check_may_create(&self) -> Result<bool, Failure> {
         let mapping = &self.ty.mapping;
         if !self.policies.create {
             let problem = Reason::ReconcileError.because("external resource does not exist");
             return Err(problem.during("CannotObserveExternalResource").into());
         }
-        let has_existed = self.object.status.fields.contains_key("atProvider");
         if mapping.repeatable
             && mapping.claim.is_none()
-            && has_existed
             && self.memory.record.observed.is_none()
             && self.memory.record.pending.is_empty()
+            // A restore drops the status, and may bring the connection Secret back without the state.
+            && (self.object.status.fields.contains_key("atProvider") || self.own_connection_secret().await?.is_some())
         {
-            let cause = "its state is lost, and a new value would replace the one in use; restore the state Secret, or delete this object and apply it again";
+            let cause = "its state is lost, and a new value would replace the one in use; restore the state Secret, or delete this object and its connection Secret and apply the object again";
             return Err(Reason::ReconcileError.because(cause).into());
         }
         let is_untraceable = mapping.id.is_none() && !mapping.repeatable;

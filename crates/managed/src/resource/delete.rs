@@ -62,10 +62,19 @@ impl Pass<'_> {
         }
         let (id, configs) = (&self.object.id, &self.family.configs);
         let mut config = self.spec.config(id, &self.family.catalog);
-        let mut link = configs.links.get(&config, configs.settings_for_deletion(id, &config).await?);
-        if record.binding.config.as_ref().is_some_and(|former| *former != config) {
+        let former = record.binding.config.as_ref().filter(|former| **former != config);
+        let settings = match (configs.settings_for_deletion(id, &config).await, former) {
+            // Nothing was made through a config that is misspelt or has never worked.
+            (Err(Failure::Blocked(_)), Some(former)) => {
+                config = former.clone();
+                configs.settings_for_deletion(id, former).await?
+            }
+            (settings, _) => settings?,
+        };
+        let mut link = configs.links.get(&config, settings);
+        if former.is_some() {
             // Only a connection may be able to tell where the new config leads.
-            configs.links.connect(&config, &link).await.ok();
+            self.family.connect(&config, &link).await.ok();
         }
         if let Some(former) = self.left_behind(&config, &link) {
             link = configs.links.get(&former, configs.settings_for_deletion(id, &former).await?);

@@ -3,7 +3,7 @@
 //! One is made for a create only, so taking a resource over resets nothing. Like any argument, it is on
 //! record before it is sent.
 
-use marline_api::{Json, JsonMap, output};
+use marline_api::{Json, JsonMap, output, source::Source};
 use marline_runtime::{Failure, random};
 
 use super::{Pass, wanted::Wanted};
@@ -43,13 +43,18 @@ impl Pass<'_> {
         self.ty.mapping.generate.iter().filter(is_open).collect()
     }
 
-    /// The key `name` of the object's own connection Secret, which outlasts a record and a former controller.
-    async fn published(&self, name: &str) -> Result<Option<Json>, Failure> {
+    /// The object's own connection Secret, which outlasts a record, a status and a former controller.
+    pub(super) async fn own_connection_secret(&self) -> Result<Option<Source>, Failure> {
         let Some(id) = self.spec.connection_secret(&self.object.id) else { return Ok(None) };
-        let secret = self.family.runtime.fetch(&id).await?.filter(|secret| {
+        Ok(self.family.runtime.fetch(&id).await?.filter(|secret| {
             output::is_output_of(secret, &self.object.id)
                 || secret.meta.controller().is_some_and(|owner| owner.uid == self.object.meta.uid)
-        });
+        }))
+    }
+
+    /// The key `name` of that Secret.
+    async fn published(&self, name: &str) -> Result<Option<Json>, Failure> {
+        let secret = self.own_connection_secret().await?;
         let value = secret.and_then(|secret| String::from_utf8(secret.values?.remove(name)?).ok());
         Ok(value.filter(|value| !value.is_empty()).map(Json::from))
     }

@@ -50,7 +50,7 @@ impl<'a> Pass<'a> {
     where
         'a: 'b,
     {
-        let connection = self.family.configs.links.connect(config, link).await?;
+        let connection = self.family.connect(config, link).await?;
         let record = &self.memory.record;
         let values = [arguments, &record.arguments, &record.pending]
             .into_iter()
@@ -149,6 +149,7 @@ impl<'a> Outside<'a> {
 
     /// Runs a call that changes nothing.
     async fn look<T>(&self, name: &str, call: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
+        self.family.runtime.client.leading().await;
         let start = Instant::now();
         let result = self.link.read(call).await;
         self.measure(name, result.is_err(), start);

@@ -58,7 +58,7 @@ impl Pass<'_> {
         let link = self.family.configs.links.get(&config, settings);
         let mut outside = self.outside(&config, &link, wanted.identity()).await?;
         let current = match self.find(&mut outside, &wanted).await? {
-            Found::Nothing => return self.check_may_create().map(|_| Preview::Create),
+            Found::Nothing => return self.check_may_create().await.map(|_| Preview::Create),
             _ if !self.policies.update => return Ok(Preview::Keep),
             Found::Known(current) | Found::Adoptable(current) => current,
         };

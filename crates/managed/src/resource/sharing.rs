@@ -83,7 +83,7 @@ impl Pass<'_> {
         let configs = &self.family.configs;
         let Ok(settings) = configs.settings(user, config).await else { return false };
         let link = configs.links.get(config, settings);
-        configs.links.connect(config, &link).await.is_ok()
+        self.family.connect(config, &link).await.is_ok()
             && self.binding(config, &link).endpoint == self.binding(outside.config, outside.link).endpoint
     }
 }

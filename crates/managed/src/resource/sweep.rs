@@ -25,13 +25,14 @@ impl ResourceController {
         let now = Instant::now();
         let is_due = |(_, memory): &(&Id, &Memory)| memory.due_through(now) == Some(&config);
         let due: Vec<Id> = self.memories.lock().iter().filter(is_due).map(|(id, _)| id.clone()).collect();
-        let connection = configs.links.connect(&config, &link).await.ok();
+        let connection = self.family.connect(&config, &link).await.ok();
         for ids in due.chunks(AT_ONCE) {
             join_all(ids.iter().map(|id| self.poll(id, &link, connection))).await;
         }
     }
 
     async fn poll(&self, id: &Id, link: &Link, connection: Option<&dyn Connection>) {
+        self.family.runtime.client.leading().await;
         let known = self.memories.lock().get(id).and_then(|memory| memory.record.observed.clone());
         let current = match connection.zip(known) {
             Some((connection, known)) => {

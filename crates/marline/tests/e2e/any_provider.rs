@@ -82,6 +82,10 @@ async fn a_random_password_is_replaced_only_when_allowed_and_outlives_a_restart(
     lab.kubectl("delete secrets -n marline-system -l marline.dev/state").await;
     lab.start().await;
     password.says("Synced", "ReconcileError", "state is lost").await;
+    // Also after a restore, which drops the status.
+    let no_status = json!({"status": null});
+    password.send(http::Method::PATCH, "/status", "application/merge-patch+json", &no_status).await.unwrap();
+    password.says("Synced", "ReconcileError", "state is lost").await;
     assert_eq!(value().await, second);
 }
 
