@@ -11,6 +11,9 @@ use crate::meta::{LAST_APPLIED, Meta, Strings};
 /// The type of the Secrets that hold Marline's own state. No reference can read one.
 pub const STATE_TYPE: &str = "marline.dev/state";
 
+/// The type of the Secrets in which `marline rotate` keeps the values that it replaced.
+pub const PREVIOUS_TYPE: &str = "marline.dev/previous";
+
 /// Values by key.
 pub type Data = marline_refs::Values;
 

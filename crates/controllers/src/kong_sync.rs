@@ -121,7 +121,10 @@ impl Gateways {
     async fn remove(&self, object: &Object<Mirror>, mirror: &Mirror) -> Result<(), Failure> {
         // A successor takes the plugin over in place, so that no request passes without it.
         let is_successor = |other: &Arc<Object<Global>>| {
-            other.spec.as_ref().is_ok_and(|other| mirror.arguments["name"] == other.plugin)
+            other
+                .spec
+                .as_ref()
+                .is_ok_and(|other| mirror.arguments["name"] == other.plugin && other.arguments.is_ok())
         };
         if !self.globals.all().iter().any(is_successor) {
             self.mirrors.amend(object, json!({"spec": {"deletionPolicy": "Delete"}})).await?;

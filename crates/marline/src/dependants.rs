@@ -47,6 +47,8 @@ pub struct Dependants {
     pub below: BTreeMap<Id, BTreeSet<Id>>,
     /// What the caller's rights keep out of sight.
     pub hidden: BTreeSet<String>,
+    /// The kinds among that whose objects could be next to the root, unseen, and yet to catch up.
+    pub unlisted: BTreeSet<String>,
 }
 
 /// What there is to see of a source.
@@ -104,6 +106,13 @@ impl Dependants {
     /// Those that depend on `id` directly.
     pub fn below(&self, id: &Id) -> impl DoubleEndedIterator<Item = &Id> + use<'_> {
         self.below.get(id).into_iter().flatten()
+    }
+
+    /// That the caller's rights leave too much in the dark to vouch for anything, if they do.
+    pub fn blindness(&self) -> Option<String> {
+        let kinds = Vec::from_iter(self.unlisted.iter().map(String::as_str)).join(", ");
+        (!kinds.is_empty())
+            .then(|| format!("you may not list {kinds}, so there may be dependants that cannot be checked"))
     }
 
     /// Tells the user, on standard error, what they cannot see.

@@ -61,6 +61,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         objections
             .push(format!("{input} has changed since it was last rotated, and that value would be lost"));
     } else if !args.undo && !args.force {
+        objections.extend(graph.blindness());
         objections.extend(owners::objection(&survey.client, &input.source).await?);
         objections.extend(readers::objections(&survey, &graph, &input, &value).await?);
         objections
@@ -79,10 +80,16 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     }
 
     if !args.undo {
+        // A refusal must come before the value that is kept now is given up.
+        write(&survey, &input, secret, &value, "?dryRun=All").await?;
         previous.save(&survey, secret, &value).await?;
     }
-    write(&survey, &input, secret, &value).await?;
-    eprintln!("Wrote {} value to {input}.", if args.undo { "the previous" } else { "a new" });
+    if value == *present {
+        eprintln!("The previous value is already that of {input}.");
+    } else {
+        write(&survey, &input, secret, &value, "").await?;
+        eprintln!("Wrote {} value to {input}.", if args.undo { "the previous" } else { "a new" });
+    }
     let code = args.waiting.wait(&mut survey).await?;
     if code != ExitCode::SUCCESS && !args.undo {
         eprintln!(
@@ -93,9 +100,15 @@ pub async fn run(args: Args) -> Result<ExitCode> {
 }
 
 /// Sets the key, unless the Secret has changed since it was checked.
-async fn write(survey: &Survey, Input { source, key }: &Input, secret: &Source, value: &[u8]) -> Result<()> {
+async fn write(
+    survey: &Survey,
+    Input { source, key }: &Input,
+    secret: &Source,
+    value: &[u8],
+    query: &str,
+) -> Result<()> {
     let metadata = json!({"resourceVersion": secret.meta.resource_version.to_string()});
     let patch = json!({"metadata": metadata, "data": {key: BASE64_STANDARD.encode(value)}});
-    survey.client.write(Method::PATCH, &Resource::secrets().path(source), &patch).await?;
+    survey.client.write(Method::PATCH, &(Resource::secrets().path(source) + query), &patch).await?;
     Ok(())
 }

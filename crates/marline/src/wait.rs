@@ -106,12 +106,17 @@ impl Waiting {
 
     fn report(&self, graph: &Dependants, root: &Id, start: Instant) -> Result<ExitCode> {
         let (done, left) = self.split(graph);
+        let (blindness, seen) = (graph.blindness(), done.len());
+        let has_caught_up = left.is_empty() && blindness.is_none();
         let mut text = match left.len() {
-            0 => format!("All {} dependants of {root} have its present values.\n", done.len()),
+            0 if let Some(blindness) = &blindness => {
+                format!("{seen} dependants of {root} have its present values, but {blindness}.\n")
+            }
+            0 => format!("All {seen} dependants of {root} have its present values.\n"),
             count => format!(
                 "After {:.1} s, {count} of {} dependants of {root} have not caught up:\n",
                 start.elapsed().as_secs_f32(),
-                count + done.len()
+                count + seen
             ),
         };
         text.extend(
@@ -129,12 +134,12 @@ impl Waiting {
         }
         if self.is_json() {
             let mut report = Picture::of(graph).json();
-            report["caughtUp"] = left.is_empty().into();
+            report["caughtUp"] = has_caught_up.into();
             text = format!("{report:#}\n");
         }
         print(&text)?;
         graph.mention_hidden();
-        Ok(if left.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+        Ok(if has_caught_up { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
 
     /// The consumers that have caught up, and those that have not.

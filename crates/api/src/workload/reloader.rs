@@ -122,7 +122,10 @@ impl Reloader {
         let input = |id: &Id| {
             let says =
                 |word| inputs.get(id).is_ok_and(|source| source.meta.flag(&format!("{DOMAIN}/{word}")));
-            let counts = !says("ignore") && (self.named.contains(id) || self.matches(id) || says("match"));
+            // What `marline rotate` puts aside changes before anything has confirmed the new value.
+            let is_aside = inputs.get(id).is_ok_and(|source| source.r#type == crate::source::PREVIOUS_TYPE);
+            let is_followed = self.named.contains(id) || self.matches(id) || says("match");
+            let counts = is_followed && !says("ignore") && !is_aside;
             (Input::new(id, Input::ALL), counts)
         };
         self.named().chain(matched).filter(|id| !self.excluded.contains(id)).map(input).collect()

@@ -206,3 +206,13 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn no_pattern_follows_the_value_that_a_rotation_puts_aside() {
+    let mut world = World::new(json!({"secret.reloader.stakater.com/reload": "db.*"}), json!({}));
+    for value in ["a=1", "a=2"] {
+        let aside = world.set("db.previous", value).secrets.get_mut("db.previous").unwrap();
+        Arc::make_mut(aside).r#type = crate::source::PREVIOUS_TYPE.into();
+        assert_eq!(world.restarts(), 0);
+    }
+}

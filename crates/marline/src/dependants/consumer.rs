@@ -52,6 +52,8 @@ pub struct Managed {
     pub path: String,
     pub confirmed: Option<Stamp>,
     pub confirms: Vec<Input>,
+    /// What `initProvider` reads.
+    initial: Vec<Input>,
     pub is_paused: bool,
     /// Whether a new value is sent outside at all.
     pub updates: bool,
@@ -132,6 +134,14 @@ impl Consumer {
         Self { id, reads: Vec::new(), writes: None, uses: Vec::new(), condition: None, role }
     }
 
+    /// The keys whose later values it never takes.
+    pub fn read_at_creation(&self) -> &[Input] {
+        match &self.role {
+            Role::Managed(managed) => &managed.initial,
+            _ => &[],
+        }
+    }
+
     /// The keys whose other readers wait for it.
     pub fn confirms(&self) -> &[Input] {
         match &self.role {
@@ -158,6 +168,7 @@ fn managed(resource: &Resource, json: &[u8], paths: &Paths, configs: &[Resource]
         path: resource.path(id),
         confirmed: status.get(CONFIRMED),
         confirms: status.get(CONFIRMS).unwrap_or_default(),
+        initial: secrets(paths, id, &json!({"spec": {"forProvider": spec.init_provider}})),
         is_paused: policies.is_none(),
         updates: policies.is_none_or(|policies| policies.update) && !object.meta.is_deleting(),
     });

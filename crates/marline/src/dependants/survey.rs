@@ -36,6 +36,8 @@ pub struct Survey {
     barren: Option<HashSet<String>>,
     /// The kinds that the caller may not list, by where.
     refused: BTreeMap<String, BTreeSet<String>>,
+    /// Those of them that are waited for, and hidden even in the survey's own namespace.
+    unlisted: BTreeSet<String>,
 }
 
 /// The consumers of one kind in one namespace, or in all.
@@ -44,13 +46,15 @@ struct Listing {
     consumers: Vec<Consumer>,
     /// Where the caller may not look, and for what.
     refusal: Option<(String, String)>,
+    /// The kind, if it is one for [`Survey::unlisted`].
+    unlisted: Option<String>,
 }
 
 impl Survey {
     /// Finds out which kinds there are to look at.
     pub async fn plan(client: Client, namespace: String, root: Option<Id>) -> Result<Self> {
-        let mut survey =
-            Self { client, root, namespace, kinds: Vec::new(), barren: None, refused: BTreeMap::new() };
+        let (kinds, barren, refused, unlisted) = Default::default();
+        let mut survey = Self { client, root, namespace, kinds, barren, refused, unlisted };
         let mut served = survey.client.discover_category("marline").await?;
         served.retain(|it| &*it.kind.group != "marline.dev" && it.kind != templated_secret::resource().kind);
         let configs: Vec<Resource> =
@@ -112,7 +116,8 @@ impl Survey {
 
         let reached = self.reach(&listings);
         let (mut dependants, mut barren) = (Dependants::default(), HashSet::new());
-        for Listing { collection, mut consumers, refusal } in listings {
+        for Listing { collection, mut consumers, refusal, unlisted } in listings {
+            self.unlisted.extend(unlisted);
             consumers.retain(|consumer| reached.contains(&consumer.id));
             barren.extend(consumers.is_empty().then_some(collection));
             refusal.map(|(place, kind)| self.refused.entry(place).or_default().insert(kind));
@@ -124,6 +129,7 @@ impl Survey {
                 .extend(consumers.into_iter().map(|consumer| (consumer.id.clone(), consumer)));
         }
         self.barren.get_or_insert(barren);
+        dependants.unlisted = self.unlisted.clone();
         for (above, below) in
             dependants.consumers.values().flat_map(edges).filter(|(above, _)| reached.contains(above))
         {
@@ -177,17 +183,24 @@ impl Survey {
                 places = vec![("", format!(" outside {}", self.namespace)), (&self.namespace, String::new())];
             }
             places.retain(|_| self.barren.as_ref().is_none_or(|barren| !barren.contains(&collection)));
+            let is_awaited = matches!(reader, Reader::Template | Reader::Managed(..))
+                || workload::resources().contains(resource);
+            let mut unlisted = None;
             for (namespace, place) in places {
                 let note = |json: &[u8]| {
                     consumers.extend(reader.read(resource, json));
                     false
                 };
-                match allowed(self.client.any(&resource.collection(namespace), View::Whole, note).await)? {
-                    Some(_) => break,
-                    None => refusal = Some((place, resource.kind.name.to_string())),
+                if allowed(self.client.any(&resource.collection(namespace), View::Whole, note).await)?
+                    .is_some()
+                {
+                    break;
                 }
+                refusal = Some((place, resource.kind.name.to_string()));
+                unlisted =
+                    (is_awaited && namespace == self.namespace).then(|| resource.kind.name.to_string());
             }
-            anyhow::Ok(Listing { collection, consumers, refusal })
+            anyhow::Ok(Listing { collection, consumers, refusal, unlisted })
         };
         stream::iter(kinds).map(list).buffered(CONCURRENCY).try_collect().await
     }
@@ -238,7 +251,12 @@ impl Survey {
 
 /// The edges at either end of `consumer`, each from what is depended on to what depends on it.
 fn edges(consumer: &Consumer) -> impl Iterator<Item = (&Id, &Id)> {
-    let above = consumer.reads.iter().map(|read| &read.source).chain(&consumer.uses);
+    let above = consumer
+        .reads
+        .iter()
+        .chain(consumer.read_at_creation())
+        .map(|read| &read.source)
+        .chain(&consumer.uses);
     above
         .map(|above| (above, &consumer.id))
         .chain(consumer.writes.iter().map(|output| (&consumer.id, output)))

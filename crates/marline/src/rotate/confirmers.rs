@@ -32,10 +32,16 @@ pub async fn objections(
     let concerns = |other: &Input| {
         other.overlaps(input) || (other.source != input.source && graph.sources.contains_key(&other.source))
     };
+    let deaf = |consumer: &Consumer, why: &str| {
+        Ok(Some(format!("{} {why}, so it would keep the old value while others got the new", consumer.id)))
+    };
+    let reads = |consumer: &Consumer| consumer.reads.iter().any(concerns);
     let check = async |consumer: &Consumer| match &consumer.role {
-        Role::Managed(managed) if managed.is_paused && consumer.reads.iter().any(concerns) => Ok(Some(
-            format!("{} is paused, so it would keep the old value while others got the new", consumer.id),
-        )),
+        Role::Managed(managed) if managed.is_paused && reads(consumer) => deaf(consumer, "is paused"),
+        Role::Managed(managed) if !managed.updates && reads(consumer) => deaf(consumer, "may not update"),
+        Role::Managed(_) if !reads(consumer) && consumer.read_at_creation().iter().any(concerns) => {
+            deaf(consumer, "reads it under initProvider only")
+        }
         Role::Managed(managed) if managed.confirms.iter().any(concerns) => {
             let trouble =
                 probe(client, consumer, managed, patience.clamp(PATIENCE.start, PATIENCE.end)).await?;

@@ -5,13 +5,17 @@
 use anyhow::{Context, Result, bail, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use http::Method;
-use marline_api::{meta::FORMAT, names, output::STAMP, resource::Resource, source::Source};
+use marline_api::{
+    meta::FORMAT,
+    names,
+    output::STAMP,
+    resource::Resource,
+    source::{PREVIOUS_TYPE, Source},
+};
 use marline_refs::{Id, Input, Stamp};
 use serde_json::json;
 
 use crate::dependants::{Sight, Survey};
-
-const TYPE: &str = "marline.dev/previous";
 
 /// What is kept for one key.
 pub struct Previous<'a> {
@@ -29,7 +33,7 @@ impl<'a> Previous<'a> {
             input.source
         );
         let kept = match survey.source(&id).await? {
-            Sight::Seen(kept) if kept.r#type == TYPE => Some((*kept).clone()),
+            Sight::Seen(kept) if kept.r#type == PREVIOUS_TYPE => Some((*kept).clone()),
             Sight::Seen(_) => bail!("{id} is in the way: the previous value is kept under that name"),
             Sight::Missing => None,
             Sight::Hidden => bail!("your credentials may not read {id}, where the previous value is kept"),
@@ -65,7 +69,7 @@ impl<'a> Previous<'a> {
                 "annotations": {FORMAT: "1", STAMP: json!(stamp).to_string()},
                 "ownerReferences": [owner],
             },
-            "type": TYPE,
+            "type": PREVIOUS_TYPE,
             "data": {key: BASE64_STANDARD.encode(old)},
         });
         let secrets = Resource::secrets();

@@ -33,8 +33,10 @@ pub async fn objections(
     );
 
     let (mut after, mut worker) = (before.clone(), Worker::default());
-    let (mut pending, mut seen) = (VecDeque::from([(input.source.clone(), values)]), BTreeSet::new());
-    while let Some((id, values)) = pending.pop_front() {
+    // A reader is tried again whenever one of its sources has moved on, so its last verdict is on new values only.
+    let mut verdicts = HashMap::new();
+    let mut pending = VecDeque::from([(input.source.clone(), values, 0)]);
+    while let Some((id, values, depth)) = pending.pop_front() {
         after
             .entry(id.clone())
             .and_modify(|old| *old = Arc::new(Source::new(old.meta.clone(), &old.r#type, values)));
@@ -42,10 +44,17 @@ pub async fn objections(
             let (earlier, _) = attempt(reader, &before, &mut worker);
             let (problems, output) = attempt(reader, &after, &mut worker);
             let new = problems.into_iter().filter(|problem| !earlier.contains(problem));
-            objections
-                .extend(new.map(|problem| format!("the new value would not suit {}: {problem}", reader.id)));
-            pending.extend(output.filter(|(id, _)| seen.insert(id.clone())));
+            verdicts.insert(&reader.id, Vec::from_iter(new));
+            // A way longer than there are consumers is a cycle.
+            if let Some((id, values)) = output.filter(|_| depth < graph.consumers.len()) {
+                pending.retain(|(other, ..)| *other != id);
+                pending.push_back((id, values, depth + 1));
+            }
         }
+    }
+    for (id, problems) in verdicts {
+        objections
+            .extend(problems.iter().map(|problem| format!("the new value would not suit {id}: {problem}")));
     }
     Ok(objections)
 }

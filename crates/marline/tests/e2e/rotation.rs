@@ -129,8 +129,8 @@ async fn rotate_checks_first_and_can_be_undone_when_only_one_system_confirms() {
     first.comes_to_accept("app", &password(&shop.password).await).await;
     shop.web.has_rolled(1).await;
 
-    for _ in 0..2 {
-        says(&space, &format!("{rotate} --undo"), 0, &["Wrote the previous value"]).await;
+    for outcome in ["Wrote the previous value", "is already"] {
+        says(&space, &format!("{rotate} --undo"), 0, &[outcome]).await;
         assert_eq!(password(&shop.password).await, rotated);
         assert!(first.accepts("app", &rotated).await);
     }
@@ -140,7 +140,11 @@ async fn rotate_checks_first_and_can_be_undone_when_only_one_system_confirms() {
     shop.password.set("password", "by-hand").await;
     says(&space, &format!("{rotate} --undo"), 1, &["has changed since it was last rotated"]).await;
     shop.role.annotate("crossplane.io/paused", "true").await;
-    says(&space, rotate, 1, &["/app' is paused"]).await;
+    let initial = json!({"passwordSecretRef": {"name": "password", "key": "password"}});
+    space.role("watcher", json!({"managementPolicies": ["Observe"]})).await;
+    space.make(PG, "Role", "founder", json!({"forProvider": {}, "initProvider": initial})).await;
+    let deaf = ["/app' is paused", "/watcher' may not update", "/founder' reads it under initProvider only"];
+    says(&space, rotate, 1, &deaf).await;
 }
 
 #[tokio::test]
@@ -180,6 +184,15 @@ async fn rotate_leaves_alone_what_a_tool_maintains_or_a_reader_could_not_use() {
     space.apply(json!({"apiVersion": "configuration.konghq.com/v1", "kind": "KongPlugin", "metadata": metadata, "plugin": "rate-limiting", "configPatches": [patch]})).await;
     refused("redis", "would not suit KongPlugin").await;
 
+    // Both sides of a diamond have the new value by the time that it counts.
+    space.secret("top", "k", "1").await;
+    space.template("side", "$(top > k)").await;
+    let sources = json!({"top": {"secret": "top"}, "side": {"secret": "side"}});
+    let bottom =
+        json!({"sources": sources, "render": {"k": "{{ 'same' if top.k == side.k else top.none }}"}});
+    space.templated("bottom", bottom).await.reason("Ready", "UpToDate").await;
+    says(&space, "rotate secret/top --key k", 0, &["All 2 dependants"]).await;
+
     says(&space, "rotate secret/charted --key k --force", 0, &["Wrote a new value"]).await;
     assert_eq!(space.output("charted").data().await.unwrap()["k"].len(), 32);
 }
@@ -215,6 +228,14 @@ async fn a_caller_with_few_rights_is_told_what_is_hidden() {
         "you may not read some Secrets",
     ];
     assert!(code == 1 && texts.iter().all(|text| said.contains(text)), "{said}");
+
+    // To see nothing that is behind is not to see that nothing is.
+    kubectl("delete templatedsecret copy").await;
+    kubectl("patch role source --type=json --patch=[{\"op\":\"add\",\"path\":\"/rules/0/resourceNames/-\",\"value\":\"source.previous\"}]").await;
+    for command in ["wait secret/source", "rotate secret/source --key k"] {
+        let (code, said) = marline(command, Some(file.path().into())).await;
+        assert!(code == 1 && said.contains("dependants that cannot be checked"), "{said}");
+    }
 }
 
 #[tokio::test]
