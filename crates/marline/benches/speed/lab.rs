@@ -1,20 +1,15 @@
-//! A control plane with an operator on it, and the ways to write to it.
+//! A control plane with an operator on it, and the manifests that all scenarios use.
 
-use std::{iter::repeat_with, path::Path, time::Duration};
+use std::{iter::repeat_with, ops::Deref, path::Path, time::Duration};
 
 use anyhow::{Error, Result, anyhow, bail, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
-use http::Method;
-use kube::Client;
-use marline_api::{
-    Json,
-    resource::{Resource, Scope},
-};
-use marline_testkit::{Cluster, Handle, Operator};
+use marline_api::Json;
+use marline_testkit::{Cluster, Operator, Process};
 use serde_json::json;
 use tokio::time::sleep;
 
-use crate::watch::Watch;
+use crate::plane::Plane;
 
 pub const MARLINE: &str = env!("CARGO_BIN_EXE_marline");
 /// Where the measured objects live.
@@ -22,10 +17,10 @@ pub const NAMESPACE: &str = "default";
 /// As many requests at once as the operator makes for the TemplatedSecrets of one namespace.
 const CONCURRENCY: usize = 16;
 
+/// Dereferences to its [`Plane`].
 pub struct Lab {
     pub operator: Operator,
-    pub cluster: Cluster,
-    pub client: Client,
+    plane: Plane,
 }
 
 impl Lab {
@@ -38,9 +33,12 @@ impl Lab {
         cluster: Cluster,
         work: impl AsyncFnOnce(&mut Self) -> Result<T>,
     ) -> Result<T> {
-        let mut lab =
-            Self { operator: start_operator(&cluster).await?, client: cluster.client().await, cluster };
-        work(&mut lab).await.map_err(|error| lab.with_log(error))
+        Self::measure_in(Plane::new(cluster).await, work).await
+    }
+
+    pub async fn measure_in<T>(plane: Plane, work: impl AsyncFnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let mut lab = Self { operator: start_operator(&plane).await?, plane };
+        work(&mut lab).await.map_err(|error| with_log(error, &lab.operator))
     }
 
     pub async fn stop_operator(&self) -> Result<()> {
@@ -52,7 +50,7 @@ impl Lab {
     /// Replaces the operator, running or not, and waits until the new one has caught up.
     pub async fn restart_operator(&mut self) -> Result<()> {
         self.stop_operator().await?;
-        self.operator = start_operator(&self.cluster).await?;
+        self.operator = start_operator(&self.plane).await?;
         self.settle().await
     }
 
@@ -71,42 +69,27 @@ impl Lab {
         }
         bail!("the operator does not come to rest")
     }
+}
 
-    /// Applies server-side, which the API server does not hold back for a new kind as it does a create.
-    pub async fn apply(&self, manifest: &Json) -> Result<()> {
-        Handle::apply(&self.client, manifest).await.map(drop)
-    }
+impl Deref for Lab {
+    type Target = Plane;
 
-    /// Sends a merge patch to a Secret, as the field manager `manager`.
-    pub async fn patch_secret(&self, name: &str, manager: &str, patch: &Json) -> Result<()> {
-        let secret = Handle::new(&self.client, "v1", "Secret", NAMESPACE, name);
-        let options = format!("?fieldManager={manager}");
-        secret.send(Method::PATCH, &options, "application/merge-patch+json", patch).await?;
-        Ok(())
-    }
-
-    /// Changes a Secret that was made from [`secret`].
-    pub async fn set_password(&self, name: &str, password: &str) -> Result<()> {
-        self.patch_secret(name, "user", &json!({"stringData": {"password": password}})).await
-    }
-
-    /// Watches a kind in [`NAMESPACE`].
-    pub async fn watch(&self, api_version: &str, kind: &str) -> Result<Watch> {
-        let collection = Resource::new(api_version, kind, Scope::Namespaced).collection(NAMESPACE);
-        Watch::open(&self.client, &collection).await
-    }
-
-    /// Adds the end of the operator's log, which goes with the lab.
-    fn with_log(&self, error: Error) -> Error {
-        let log = self.operator.log();
-        let lines: Vec<_> = log.lines().collect();
-        let tail = lines[lines.len().saturating_sub(20)..].join("\n");
-        anyhow!("{error:#}\nThe operator's log ends:\n{tail}")
+    fn deref(&self) -> &Plane {
+        &self.plane
     }
 }
 
-async fn start_operator(cluster: &Cluster) -> Result<Operator> {
-    Operator::start(Path::new(MARLINE), &cluster.operator_kubeconfig(None), "info").await
+pub async fn start_operator(plane: &Plane) -> Result<Operator> {
+    Operator::start(Path::new(MARLINE), &plane.kubeconfig, "info").await
+}
+
+/// Adds the end of the operator's log, which goes with its process.
+pub fn with_log(error: Error, operator: &Process) -> Error {
+    let log = operator.log();
+    let lines: Vec<_> = log.lines().collect();
+    let tail: String =
+        lines[lines.len().saturating_sub(20)..].iter().map(|line| format!("\n{line:.400}")).collect();
+    anyhow!("{error:#}\nThe operator's log ends:{tail}")
 }
 
 /// Does all of `work`, [`CONCURRENCY`] at a time.
@@ -128,4 +111,24 @@ pub fn secret(name: &str, password: &str) -> Json {
 
 pub fn new_password() -> String {
     repeat_with(fastrand::alphanumeric).take(24).collect()
+}
+
+/// `manifest`, moved to `namespace`, or to cluster scope if that is empty.
+pub fn placed(mut manifest: Json, namespace: &str) -> Json {
+    manifest["metadata"]["namespace"] = namespace.into();
+    manifest
+}
+
+pub fn namespace(name: &str) -> Json {
+    json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
+}
+
+pub fn name_of(object: &Json) -> &str {
+    object["metadata"]["name"].as_str().unwrap_or_default()
+}
+
+/// Whether the condition `type` of `object` is true.
+pub fn has_condition(object: &Json, r#type: &str) -> bool {
+    let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
+    conditions.any(|condition| condition["type"] == r#type && condition["status"] == "True")
 }

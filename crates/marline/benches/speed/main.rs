@@ -1,6 +1,7 @@
 //! Measures Marline's speed and memory against baselines from the same run: `cargo xtask bench`.
 //!
-//! Each scenario gets servers of its own. A missed target is reported; only a wrong result is a failure.
+//! Each scenario gets servers of its own. A missed target is reported; only a wrong result is a failure,
+//! and a peer's is not.
 
 mod chain;
 mod check;
@@ -8,11 +9,14 @@ mod crd_diff;
 mod footprint;
 mod jinja;
 mod kafka;
+mod keepers;
 mod lab;
 mod order;
 mod outputs;
 mod passwords;
+mod plane;
 mod provider;
+mod race;
 mod roles;
 mod rules;
 mod samples;
@@ -20,8 +24,11 @@ mod table;
 mod templates;
 mod tofu;
 mod watch;
+mod wide;
+mod workloads;
 
 use std::{
+    fs,
     path::{Path, PathBuf},
     process::ExitCode,
     time::Instant,
@@ -29,11 +36,10 @@ use std::{
 
 use anyhow::Result;
 use clap::{Parser, ValueEnum};
-use marline_testkit::Cluster;
 
-use crate::{lab::Lab, table::Row};
+use crate::{lab::Lab, race::Report, table::Row};
 
-/// Measure speed and memory, and print a Markdown table
+/// Measure speed and memory, and print Markdown tables
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask bench")]
 struct Args {
@@ -41,6 +47,9 @@ struct Args {
     scenarios: Vec<Scenario>,
     #[command(flatten)]
     setup: Setup,
+    /// Draw the side-by-side figures into this SVG file. Give its absolute path
+    #[arg(long, value_name = "FILE")]
+    chart: Option<PathBuf>,
     /// `cargo bench` passes this, and `cargo test --all-targets` does not
     #[arg(long, hide = true)]
     bench: bool,
@@ -51,27 +60,34 @@ struct Setup {
     /// Multiply the numbers of objects and samples by this; the targets are meant for 1
     #[arg(long, value_name = "FACTOR", default_value_t = 1.0, value_parser = factor)]
     scale: f64,
-    /// A program to compare with: provider-kafka, kubeconform or crdify. Give its absolute path
+    /// A program to compare with, by its absolute path
+    ///
+    /// The names are templated-secrets, external-secrets, secretgen, provider-sql, reloader, provider-kafka,
+    /// kubeconform and crdify.
+    ///
+    /// NAME-crds is the file or folder of CRDs that each of the first four needs. NAME-lifted is a build without rate
+    /// limits, for those that have no flag for it: templated-secrets, secretgen and reloader. Reloader has no flag
+    /// for its address either, so build it to listen on loopback.
     #[arg(long = "peer", value_name = "NAME=PATH", value_parser = peer)]
     peers: Vec<(String, PathBuf)>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Scenario {
-    /// One source and its one output
-    Latency,
-    /// One source and 1,000 outputs
-    FanOut,
-    /// The password of the only role
+    /// Side by side: one rotation and its cost, and 1,000 templated Secrets
+    Rotation,
+    /// Side by side: 10,000 templated Secrets, their memory, rest, restart and fan-out
+    TenThousand,
+    /// Side by side: memory among 100,000 unrelated Secrets
+    Unrelated,
+    /// Side by side: the password of one role, alone and among 300
     Password,
-    /// Memory with TemplatedSecrets and unrelated Secrets, and writes at rest
-    Footprint,
+    /// Side by side: a Secret that 100 Deployments use
+    Reload,
+    /// Each kind and each command, on small and large inputs
+    Wide,
     /// A Provider until its kinds are served
     Provider,
-    /// 300 new roles
-    Create,
-    /// One password among 300 roles
-    OneOfMany,
     /// Three resources that refer to each other
     Chain,
     /// Memory with 1,000 roles
@@ -95,22 +111,17 @@ enum Scenario {
 }
 
 impl Scenario {
-    async fn run(self, setup: &Setup) -> Result<Vec<Row>> {
-        let size = |full| setup.size(full);
+    /// Side-by-side scenarios add to `report`, and the others return rows.
+    async fn run(self, setup: &Setup, report: &mut Report) -> Result<Vec<Row>> {
+        let (size, no_rows) = (|full| setup.size(full), |()| Vec::new());
         match self {
-            Self::Latency => Lab::measure(async |lab| outputs::latency(lab, size(200)).await).await,
-            Self::FanOut => Lab::measure(async |lab| outputs::fan_out(lab, size(1000)).await).await,
-            Self::Password => Lab::measure(async |lab| passwords::alone(lab).await).await,
-            Self::Footprint => {
-                // Many more unrelated Secrets would exceed etcd's quota.
-                let work = async |lab: &mut Lab| {
-                    footprint::templates(lab, size(1000), size(10_000).min(30_000)).await
-                };
-                Lab::measure_on(Cluster::start_audited().await?, work).await
-            }
+            Self::Rotation => outputs::rotation(setup, report).await.map(no_rows),
+            Self::TenThousand => outputs::ten_thousand(setup, report).await.map(no_rows),
+            Self::Unrelated => outputs::unrelated(setup, report).await.map(no_rows),
+            Self::Password => passwords::run(setup, report).await.map(no_rows),
+            Self::Reload => workloads::run(setup, report).await.map(no_rows),
+            Self::Wide => wide::run(setup).await,
             Self::Provider => Lab::measure(async |lab| provider::serve(lab).await).await,
-            Self::Create => Lab::measure(async |lab| passwords::create(lab, size(300)).await).await,
-            Self::OneOfMany => Lab::measure(async |lab| passwords::among(lab, size(300)).await).await,
             Self::Chain => Lab::measure(async |lab| chain::build(lab).await).await,
             Self::Resources => Lab::measure(async |lab| footprint::resources(lab, size(1000)).await).await,
             Self::Workload => Lab::measure(async |lab| order::workload(lab, size(15)).await).await,
@@ -151,24 +162,32 @@ async fn main() -> ExitCode {
     }
 }
 
-async fn run(Args { scenarios, setup, .. }: Args) -> ExitCode {
-    let (mut rows, mut code) = (Vec::new(), ExitCode::SUCCESS);
+async fn run(Args { scenarios, setup, chart, .. }: Args) -> ExitCode {
+    let (mut rows, mut report, mut has_failed) = (Vec::new(), Report::default(), false);
     for scenario in if scenarios.is_empty() { Scenario::value_variants() } else { &scenarios } {
-        eprint!("{}: ", scenario.to_possible_value().expect("no scenario is hidden").get_name());
-        let start = Instant::now();
-        match scenario.run(&setup).await {
+        let (value, start) = (scenario.to_possible_value().expect("no scenario is hidden"), Instant::now());
+        match scenario.run(&setup, &mut report).await {
             Ok(measured) => {
-                eprintln!("done in {:.0?}", start.elapsed());
+                eprintln!("{}: done in {:.0?}", value.get_name(), start.elapsed());
                 rows.extend(measured);
             }
             Err(error) => {
-                eprintln!("failed: {error:#}");
-                code = ExitCode::FAILURE;
+                eprintln!("{}: failed: {error:#}", value.get_name());
+                has_failed = true;
             }
         }
     }
+    report.print();
     table::print(&rows);
-    code
+    println!("\nFigures are medians of alternating rounds, with their range (from n=100, quartiles).");
+    println!("{}", table::machine());
+    if let Some(file) = chart
+        && let Err(error) = fs::write(&file, report.chart())
+    {
+        eprintln!("cannot write {}: {error}", file.display());
+        has_failed = true;
+    }
+    if has_failed || report.has_failed() { ExitCode::FAILURE } else { ExitCode::SUCCESS }
 }
 
 fn factor(text: &str) -> Result<f64, &'static str> {

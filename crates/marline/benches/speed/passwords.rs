@@ -1,83 +1,109 @@
-//! How fast roles are created and their passwords changed, against `tofu apply` on the same server.
+//! How fast roles are created and their passwords changed, side by side on one PostgreSQL server.
+
+mod calls;
+mod estate;
 
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use marline_testkit::Postgres;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
+use self::estate::{Estate, PROVIDER_SQL, Way};
 use crate::{
+    Setup,
     lab::Lab,
-    roles::{Roles, check_login, start_postgres},
-    samples::Samples,
-    table::{Row, Target},
-    tofu::Tofu,
+    race::{Contender, Over, Report, Scores, Side, Work},
+    roles::{check_login, start_postgres},
+    samples::Unit,
     watch::PATIENCE,
 };
 
-pub async fn create(lab: &Lab, count: usize) -> Result<Vec<Row>> {
-    let postgres = start_postgres(lab).await?;
-    let (mut marline, mut tofu) = (Samples::default(), Samples::default());
-    for round in 0..=3 {
-        // A few are enough to warm up.
-        let count = if round == 0 { count.div_ceil(10) } else { count };
-        let ours = Roles::new(&format!("marline{round}"), count);
-        marline.record(round, ours.apply(lab).await?);
-        ours.check(&postgres).await?;
-        lab.settle().await?;
+const ROUNDS: usize = 15;
+/// A contender that has taken this long over a row sits out its further rounds.
+const ALLOWANCE: Duration = Duration::from_secs(10);
+/// How long provider-sql is given to notice a change by itself.
+const UNTOLD_LIMIT: Duration = Duration::from_secs(5);
 
-        let (theirs, folder) = (Roles::new(&format!("tofu{round}"), count), Tofu::init(&postgres).await?);
-        folder.declare(&theirs)?;
-        tofu.record(round, folder.apply().await?);
-        theirs.check(&postgres).await?;
+/// An estate, with a turn for each who changes its passwords.
+type Team<'a> = (Estate, Vec<Turn<'a>>);
+
+struct Turn<'a> {
+    contender: &'a Contender,
+    times: Result<Vec<Duration>>,
+    taken: Duration,
+}
+
+pub async fn run(setup: &Setup, report: &mut Report) -> Result<()> {
+    let scores = report.scores("PostgreSQL roles");
+    let (marline, floor) = ([Contender::marline()], [Contender::floor()]);
+    let tofu = [Side::Defaults, Side::Best].map(|side| Contender::peer("tofu apply", side));
+    // No flag of it bears on roles, so one process serves both sides.
+    let sql = PROVIDER_SQL.contenders(setup)?;
+    let measure = async |lab: &mut Lab| {
+        let (postgres, mut _provider_sql) = (start_postgres(lab).await?, None);
+        let mut entrants = vec![(Way::Marline, &marline[..]), (Way::Calls, &floor), (Way::Tofu, &tofu)];
+        if let Some(peer) = sql.first() {
+            match estate::start_provider_sql(lab, &postgres, peer).await {
+                Ok(running) => {
+                    _provider_sql = Some(running);
+                    entrants.push((Way::ProviderSql, &sql));
+                }
+                Err(error) => scores.fail(peer, &error),
+            }
+        }
+        for (stage, count) in [1, setup.size(300)].into_iter().enumerate() {
+            let name = format!("{count} new roles until Ready");
+            let creation = Work { margin: Some(1.0), ..Work::new(name, Unit::Seconds) };
+            let mut teams = Vec::new();
+            for (way, contenders) in &entrants {
+                match Estate::create(lab, &postgres, *way, stage, count).await {
+                    Ok((estate, time)) => {
+                        if stage > 0 && contenders[0].side != Side::Floor {
+                            scores.add(&creation, &contenders[0], [time.as_secs_f64()]);
+                        }
+                        let turn =
+                            |contender| Turn { contender, times: Ok(Vec::new()), taken: Duration::ZERO };
+                        teams.push((estate, contenders.iter().map(turn).collect()));
+                    }
+                    Err(error) => scores.fail(&contenders[0], &error),
+                }
+                lab.quiet().await?;
+            }
+            let among = if stage == 0 { "one role".to_owned() } else { format!("among {count} roles") };
+            let name = format!("Password until PostgreSQL accepts it, {among}");
+            change(lab, &postgres, teams, &Work::timed(name, "the provider's own calls", 1.5), scores).await;
+        }
+        Ok(())
+    };
+    Lab::measure(measure).await
+}
+
+/// Has each contender change one password in each round.
+async fn change(lab: &Lab, postgres: &Postgres, mut teams: Vec<Team<'_>>, work: &Work, scores: &mut Scores) {
+    for _ in 0..ROUNDS {
+        for (estate, turns) in &mut teams {
+            for turn in turns.iter_mut().filter(|turn| turn.taken < ALLOWANCE) {
+                let Ok(times) = &mut turn.times else { continue };
+                // For what the last contender does after PostgreSQL has the password.
+                sleep(Duration::from_millis(200)).await;
+                let (side, start) = (turn.contender.side, Instant::now());
+                let limit = if estate.is_told(side) { PATIENCE } else { UNTOLD_LIMIT };
+                match timeout(limit, estate.change_one(lab, postgres, side)).await {
+                    Ok(Ok(time)) => times.push(time),
+                    Ok(Err(error)) => turn.times = Err(error),
+                    Err(_) => turn.times = Err(Over { limit, done: 0, count: 1 }.into()),
+                }
+                turn.taken += start.elapsed();
+            }
+        }
+        teams.reverse();
     }
-    let work = format!("{count} Roles and their Secrets applied until all are Ready");
-    Ok(vec![Row::timed(&work, &marline, ("`tofu apply`", &tofu), Target::Faster(1.0))])
-}
-
-pub async fn alone(lab: &Lab) -> Result<Vec<Row>> {
-    change(lab, "Source written until PostgreSQL accepts the password", 1, 15, Target::Faster(5.0)).await
-}
-
-pub async fn among(lab: &Lab, count: usize) -> Result<Vec<Row>> {
-    change(lab, &format!("One password among {count} roles, until accepted"), count, 5, Target::Faster(25.0))
-        .await
-}
-
-/// Changes one password among `count` in each round.
-async fn change(lab: &Lab, work: &str, count: usize, rounds: usize, target: Target) -> Result<Vec<Row>> {
-    let postgres = start_postgres(lab).await?;
-    let [mut ours, mut theirs] = ["marline", "tofu"].map(|prefix| Roles::new(prefix, count));
-    let tofu = Tofu::init(&postgres).await?;
-    tofu.declare(&theirs)?;
-    tofu.apply().await?;
-    ours.apply(lab).await?;
-    lab.settle().await?;
-
-    let [mut marline, mut tofu_accepted, mut tofu_exited] = <[Samples; 3]>::default();
-    for round in 0..=rounds {
-        let (role, password) = ours.change_one();
-        let (accepted, ()) =
-            time_change(&postgres, &role, &password, lab.set_password(&role, &password)).await?;
-        marline.record(round, accepted);
-        lab.settle().await?;
-
-        let (role, password) = theirs.change_one();
-        tofu.declare(&theirs)?;
-        let (accepted, exited) = time_change(&postgres, &role, &password, tofu.apply()).await?;
-        tofu_accepted.record(round, accepted);
-        tofu_exited.record(round, exited);
+    for Turn { contender, times, .. } in teams.into_iter().flat_map(|(_, turns)| turns) {
+        if let Err(error) = scores.time(work, contender, times) {
+            scores.fail(contender, &error);
+        }
     }
-    tokio::try_join!(ours.check(&postgres), theirs.check(&postgres))?;
-    Ok(vec![
-        Row::timed(work, &marline, ("`tofu apply`", &tofu_exited), target),
-        Row::timed(
-            "… not waiting for `tofu` to exit",
-            &marline,
-            ("until accepted", &tofu_accepted),
-            Target::None,
-        ),
-    ])
 }
 
 /// Runs `change`, and returns its result with the time until PostgreSQL had the new `password`.

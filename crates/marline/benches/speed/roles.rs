@@ -12,6 +12,7 @@ use serde_json::json;
 
 use crate::{
     lab::{Lab, NAMESPACE, concurrently, new_password, object, secret},
+    plane::Plane,
     watch::Watch,
 };
 
@@ -32,13 +33,22 @@ impl Roles {
         Self { prefix: format!("{prefix}-"), passwords }
     }
 
-    /// Applies their Secrets and Roles; the time is until the last is Ready.
-    pub async fn apply(&self, lab: &Lab) -> Result<Duration> {
-        let mut roles = lab.watch(API, "Role").await?;
+    /// Applies their Secrets and Marline's Roles; the time is until the last is Ready.
+    pub async fn apply(&self, plane: &Plane) -> Result<Duration> {
+        self.apply_as(plane, API, spec).await
+    }
+
+    /// The same with the Roles of `api_version`, for which `spec` gives the spec by the name.
+    pub async fn apply_as(
+        &self,
+        plane: &Plane,
+        api_version: &str,
+        spec: fn(&str) -> Json,
+    ) -> Result<Duration> {
+        let mut roles = plane.watch(api_version, "Role").await?;
         let apply = async |(name, password): (&String, &String)| {
-            lab.apply(&secret(name, password)).await?;
-            let arguments = json!({"login": true, "passwordSecretRef": {"name": name, "key": "password"}});
-            lab.apply(&object(API, "Role", name, json!({"forProvider": arguments}))).await
+            plane.apply(&secret(name, password)).await?;
+            plane.apply(&object(api_version, "Role", name, spec(name))).await
         };
         let start = Instant::now();
         concurrently(self.passwords.iter().map(apply)).await?;
@@ -59,6 +69,11 @@ impl Roles {
     }
 }
 
+/// The spec of a Role that logs in with the password in the Secret `secret`.
+pub fn spec(secret: &str) -> Json {
+    json!({"forProvider": {"login": true, "passwordSecretRef": {"name": secret, "key": "password"}}})
+}
+
 pub async fn check_login(postgres: &Postgres, role: &str, password: &str) -> Result<()> {
     postgres
         .login(role, password, "postgres")
@@ -76,15 +91,19 @@ pub async fn start_postgres(lab: &Lab) -> Result<Postgres> {
     providers.ready(1, "postgresql").await?;
 
     lab.apply(&secret("postgres", &postgres.credentials().to_string())).await?;
-    let reference = json!({"namespace": NAMESPACE, "name": "postgres", "key": "password"});
-    let config = json!({
-        "apiVersion": API,
-        "kind": "ClusterProviderConfig",
-        "metadata": {"name": "default"},
-        "spec": {"credentials": {"source": "Secret", "secretRef": reference}},
-    });
-    lab.apply(&config).await?;
+    lab.apply(&config(API, "default", "postgres")).await?;
     Ok(postgres)
+}
+
+/// The manifest of a ClusterProviderConfig with the credentials in a Secret that was made from [`secret`].
+pub fn config(api_version: &str, name: &str, secret: &str) -> Json {
+    let reference = json!({"namespace": NAMESPACE, "name": secret, "key": "password"});
+    json!({
+        "apiVersion": api_version,
+        "kind": "ClusterProviderConfig",
+        "metadata": {"name": name},
+        "spec": {"credentials": {"source": "Secret", "secretRef": reference}},
+    })
 }
 
 /// The manifest of a Provider that serves `types` in the groups `NAME.marline.dev` and `NAME.m.marline.dev`.

@@ -1,18 +1,18 @@
 //! Judges the figures and prints them as Markdown.
 
-use std::{array, env::consts::ARCH, fs, thread::available_parallelism};
+use std::{env::consts::ARCH, fs, thread::available_parallelism};
 
 use marline_testkit::process::Memory;
 
-use crate::samples::Samples;
+use crate::samples::{MIB, Samples};
 
 const HEADER: [&str; 6] = ["Work", "Marline", "Baseline", "Ratio", "Target", "Result"];
-const MIB: f64 = (1 << 20) as f64;
 
-/// The cells under [`HEADER`].
+/// The cells under [`HEADER`]. Each row is shown on stderr when it is made, since a run is long.
 pub struct Row([String; 6]);
 
 /// How Marline's median must compare with the baseline's.
+#[derive(Clone, Copy)]
 pub enum Target {
     /// It takes at most so many times as long.
     Within(f64),
@@ -32,9 +32,24 @@ impl Row {
             Target::Faster(least) => {
                 (format!("{speed:.2}x as fast"), format!("≥ {least}x"), verdict(speed >= least))
             }
+            Target::None if cost > 1.0 => (format!("{cost:.2}x the time"), String::new(), ""),
             Target::None => (format!("{speed:.2}x as fast"), String::new(), ""),
         };
-        Self([work.into(), marline.to_string(), format!("{name}: {baseline}"), ratio, target, result.into()])
+        Self::new([
+            work.into(),
+            marline.to_string(),
+            format!("{name}: {baseline}"),
+            ratio,
+            target,
+            result.into(),
+        ])
+    }
+
+    /// A time that has nothing to be compared with.
+    pub fn alone(work: &str, marline: &Samples) -> Self {
+        let mut cells = <[String; 6]>::default();
+        (cells[0], cells[1]) = (work.into(), marline.to_string());
+        Self::new(cells)
     }
 
     /// Resident memory against a limit in MiB.
@@ -63,26 +78,36 @@ impl Row {
     }
 
     fn absolute(work: &str, figure: String, baseline: String, target: String, is_met: bool) -> Self {
-        Self([work.into(), figure, baseline, String::new(), target, verdict(is_met).into()])
+        Self::new([work.into(), figure, baseline, String::new(), target, verdict(is_met).into()])
+    }
+
+    fn new(cells: [String; 6]) -> Self {
+        eprintln!("  {}", cells.join(" | ").trim_end_matches([' ', '|']));
+        Self(cells)
     }
 }
 
 pub fn print(rows: &[Row]) {
-    let header = HEADER.map(String::from);
-    let width = |column: usize| rows.iter().map(|row| row.0[column].chars().count()).fold(8, usize::max);
-    let rule = array::from_fn(|column| "-".repeat(width(column)));
-    println!();
-    for cells in [&header, &rule].into_iter().chain(rows.iter().map(|row| &row.0)) {
-        let padded: [_; 6] = array::from_fn(|column| format!("{:1$}", cells[column], width(column)));
-        println!("| {} |", padded.join(" | "));
-    }
-    println!(
-        "\nTimes are medians of alternating rounds after a warm-up, with their range (from n=100, quartiles)."
-    );
-    println!("{}", machine());
+    print_markdown(&HEADER, rows.iter().map(|row| row.0.to_vec()).collect());
 }
 
-fn machine() -> String {
+/// Prints a table with aligned columns, unless it has no rows.
+pub fn print_markdown(header: &[&str], mut rows: Vec<Vec<String>>) {
+    if rows.is_empty() {
+        return;
+    }
+    rows.insert(0, header.iter().map(|&title| title.into()).collect());
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).fold(3, usize::max);
+    let widths: Vec<_> = (0..header.len()).map(width).collect();
+    rows.insert(1, widths.iter().map(|&width| "-".repeat(width)).collect());
+    println!();
+    for row in rows {
+        let padded: Vec<_> = row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}")).collect();
+        println!("| {} |", padded.join(" | "));
+    }
+}
+
+pub fn machine() -> String {
     let field = |file: &str, name: &str| {
         let text = fs::read_to_string(file).ok()?;
         Some(text.lines().find_map(|line| line.strip_prefix(name))?.split_once(':')?.1.trim().to_owned())
@@ -95,7 +120,7 @@ fn machine() -> String {
     format!("{build} build on {processor}, {cores} cores and {gib:.0} GiB, shared with all servers.")
 }
 
-fn verdict(is_met: bool) -> &'static str {
+pub fn verdict(is_met: bool) -> &'static str {
     if is_met { "met" } else { "**missed**" }
 }
 

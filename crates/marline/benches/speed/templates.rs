@@ -1,107 +1,238 @@
-//! One source with its TemplatedSecrets, and two ways to change their outputs.
+//! One source with its templated Secrets, whoever keeps them.
+
+mod bare;
 
 use std::{
-    collections::BTreeMap,
+    cell::Cell,
+    collections::BTreeSet,
+    fs,
     time::{Duration, Instant},
 };
 
 use anyhow::Result;
 use base64::{Engine, prelude::BASE64_STANDARD};
-use marline_api::{Json, output::STAMP};
-use marline_refs::{Id, Stamp};
+use marline_api::Json;
 use serde_json::json;
+use tokio::time::timeout;
 
+use self::bare::Bare;
 use crate::{
-    lab::{Lab, NAMESPACE, concurrently, new_password, object, secret},
-    watch::Watch,
+    keepers::{self, Keeper, URL},
+    lab::{Lab, NAMESPACE, concurrently, has_condition, namespace, new_password, object, placed, secret},
+    plane::{Plane, collection},
+    race::Over,
+    watch::{PATIENCE, Watch},
 };
 
-const API: &str = "k8s.basilfx.net/v1alpha1";
-const SOURCE: &str = "source";
+/// A peer that is nudged before its cache has the source misses the change. After this long it is nudged again.
+const STALL: Duration = Duration::from_millis(250);
 
 pub struct Templates {
-    count: usize,
-    /// What the source holds.
-    password: String,
-    /// The outputs as last seen.
-    outputs: BTreeMap<String, Json>,
+    group: Group,
     secrets: Watch,
+    /// The outputs that do not have the source's password yet.
+    behind: BTreeSet<String>,
 }
 
-/// How long bare writes took.
-pub struct Bare {
-    /// Until the last was answered.
-    pub answered: Duration,
-    /// Until the watch showed the last.
+/// What the benchmark does for the keeper, besides changing the source.
+#[derive(Clone)]
+pub enum Help {
+    None,
+    /// It annotates each template.
+    Nudge,
+    /// It makes the keeper's writes, with the keeper stopped.
+    Bare(Bare),
+}
+
+/// The times since just before the source was written.
+pub struct Rotation {
+    /// Until that write was answered.
+    pub written: Duration,
+    /// Until the watch showed the last output.
     pub seen: Duration,
 }
 
+struct Group {
+    keeper: &'static Keeper,
+    help: Help,
+    namespace: String,
+    source: String,
+    names: BTreeSet<String>,
+    spec: Json,
+    /// What the source holds.
+    password: String,
+    /// How many times the source was changed or a template nudged.
+    sent: Cell<usize>,
+}
+
 impl Templates {
-    /// Applies them, and waits for their outputs.
+    /// Marline's, Ready and at rest.
     pub async fn create(lab: &Lab, count: usize) -> Result<Self> {
-        Self::apply(lab, count, json!({"data": {"url": url(&format!("$({SOURCE} > password)"))}})).await
+        Self::create_as(lab, count, (keepers::MARLINE.spec)("source")).await
     }
 
     /// The same in Jinja, where `password` must give the password of the source `db`.
     pub async fn create_jinja(lab: &Lab, count: usize, password: &str) -> Result<Self> {
-        let spec = json!({"sources": {"db": {"secret": SOURCE}}, "render": {"url": url(password)}});
-        Self::apply(lab, count, spec).await
+        let spec = json!({"sources": {"db": {"secret": "source"}}, "render": {"url": URL.join(password)}});
+        Self::create_as(lab, count, spec).await
     }
 
-    async fn apply(lab: &Lab, count: usize, spec: Json) -> Result<Self> {
-        let (password, secrets) = (new_password(), lab.watch("v1", "Secret").await?);
-        lab.apply(&secret(SOURCE, &password)).await?;
-        let apply =
-            async |n| lab.apply(&object(API, "TemplatedSecret", &format!("app-{n}"), spec.clone())).await;
-        concurrently((0..count).map(apply)).await?;
-
-        let mut templates = Self { count, password, outputs: BTreeMap::new(), secrets };
-        templates.follow_source().await?;
+    async fn create_as(lab: &Lab, count: usize, spec: Json) -> Result<Self> {
+        let mut templates = Self::many(lab, &keepers::MARLINE, Help::None, count).await?;
+        templates.group.spec = spec;
+        templates.apply(lab, 10 * PATIENCE).await?;
         lab.settle().await?;
         Ok(templates)
     }
 
-    /// Changes the source; the time is from just before that until the last output is seen.
-    pub async fn rotate(&mut self, lab: &Lab) -> Result<Duration> {
-        self.password = new_password();
-        let start = Instant::now();
-        lab.set_password(SOURCE, &self.password).await?;
-        Ok(self.follow_source().await? - start)
+    /// Prepares the namespace `within`, and makes one template there that has a source of its own.
+    pub async fn one(
+        plane: &Plane,
+        keeper: &'static Keeper,
+        help: Help,
+        within: &str,
+        name: &str,
+    ) -> Result<Self> {
+        plane.apply(&namespace(within)).await?;
+        let preparation = (keeper.preparation)(within, &fs::read_to_string(&plane.kubeconfig)?);
+        let preparation: Vec<_> = preparation.into_iter().map(|manifest| placed(manifest, within)).collect();
+        for manifest in &preparation {
+            plane.apply(manifest).await?;
+        }
+        if let Some(last) = preparation.last() {
+            plane.handle(last).until("is Ready", |object| has_condition(object, "Ready")).await;
+        }
+        let group = Group::new(keeper, help, within, &format!("source-of-{name}"), [name.to_owned()].into());
+        // A watch of its own, so that its event does not queue behind those of other outputs.
+        let mut one = Self::open(plane, group, &format!("metadata.name%3D{name}")).await?;
+        one.apply(plane, PATIENCE).await?;
+        Ok(one)
     }
 
-    /// Sends the outputs the patches that the operator would send. The operator must be stopped.
-    pub async fn write_bare(&mut self, lab: &Lab) -> Result<Bare> {
-        let (password, mut stamp) = (new_password(), Stamp::default());
-        stamp.record(&Id::secret(NAMESPACE, SOURCE), "", "password", password.as_bytes());
-        let (annotations, data) = (json!({STAMP: json!(stamp).to_string()}), data(&password));
-        let write = async |(name, output): (&String, &Json)| {
-            let version = &output["metadata"]["resourceVersion"];
-            let metadata = json!({"resourceVersion": version, "labels": {}, "annotations": annotations});
-            // Another manager's name would make the objects larger.
-            lab.patch_secret(name, "marline", &json!({"metadata": metadata, "data": data})).await
+    /// The Secret `source` in [`NAMESPACE`], for templates from `app-0` on that are yet to be applied.
+    pub async fn many(plane: &Plane, keeper: &'static Keeper, help: Help, count: usize) -> Result<Self> {
+        let names = (0..count).map(|n| format!("app-{n}")).collect();
+        Self::open(plane, Group::new(keeper, help, NAMESPACE, "source", names), "").await
+    }
+
+    async fn open(plane: &Plane, group: Group, fields: &str) -> Result<Self> {
+        plane.apply(&placed(secret(&group.source, &group.password), &group.namespace)).await?;
+        let secrets =
+            Watch::select(&plane.client, &collection("v1", "Secret", &group.namespace), fields).await?;
+        Ok(Self { behind: group.names.clone(), group, secrets })
+    }
+
+    /// Applies them; the time is until all are Ready and all outputs are right.
+    pub async fn apply(&mut self, plane: &Plane, limit: Duration) -> Result<Duration> {
+        let Self { group, secrets, behind } = self;
+        let path = collection(group.keeper.api_version, group.keeper.kind, &group.namespace);
+        let (mut templates, mut unready) = (Watch::open(&plane.client, &path).await?, group.names.clone());
+        let apply = async |name: &String| match &group.help {
+            Help::Bare(bare) => bare.create(plane, &group.manifest(name), &group.password).await,
+            _ => plane.apply(&group.manifest(name)).await,
         };
+        let (data, start) = (data(&group.password), Instant::now());
+        let work = async {
+            tokio::try_join!(
+                concurrently(group.names.iter().map(apply)),
+                templates.strike(&mut unready, group.keeper.is_ready),
+                secrets.strike(behind, |secret| secret["data"] == data),
+            )
+        };
+        let ((), ready, right) = timeout(limit, work).await.map_err(|_| group.over(limit, &unready))??;
+        Ok(ready.max(right) - start)
+    }
 
+    /// Changes the source, and waits for the outputs.
+    pub async fn rotate(&mut self, plane: &Plane, limit: Duration) -> Result<Rotation> {
         let start = Instant::now();
-        concurrently(self.outputs.iter().map(write)).await?;
-        Ok(Bare { answered: start.elapsed(), seen: self.hold(data).await? - start })
+        self.change_source(plane).await?;
+        let written = start.elapsed();
+        Ok(Rotation { written, seen: self.follow(plane, limit).await? - start })
     }
 
-    /// Waits until every output has changed to what the source holds.
-    pub async fn follow_source(&mut self) -> Result<Instant> {
-        self.hold(data(&self.password)).await
+    pub async fn change_source(&mut self, plane: &Plane) -> Result<()> {
+        let group = &mut self.group;
+        (group.password, self.behind) = (new_password(), group.names.clone());
+        group.sent.update(|sent| sent + 1);
+        plane.set_password_in(&group.namespace, &group.source, &group.password).await
     }
 
-    async fn hold(&mut self, data: Json) -> Result<Instant> {
-        let seen = self.secrets.until(self.count, |secret| secret["data"] == data).await?;
-        self.outputs = seen.objects;
-        Ok(seen.at)
+    /// Gives the keeper its help, and returns when the last output was seen with the changed source's password.
+    pub async fn follow(&mut self, plane: &Plane, limit: Duration) -> Result<Instant> {
+        let Self { group, secrets, behind } = self;
+        let (data, has_helped) = (data(&group.password), Cell::new(false));
+        let help = async {
+            concurrently(group.names.iter().map(|name| group.help(plane, name))).await?;
+            has_helped.set(true);
+            anyhow::Ok(())
+        };
+        let seen = async {
+            loop {
+                let before = behind.len();
+                if let Ok(at) = timeout(STALL, secrets.strike(behind, |secret| secret["data"] == data)).await
+                {
+                    return at;
+                }
+                if matches!(group.help, Help::Nudge) && has_helped.get() && behind.len() == before {
+                    concurrently(behind.iter().take(16).map(|name| group.help(plane, name))).await?;
+                }
+            }
+        };
+        let both = timeout(limit, async { tokio::try_join!(help, seen) }).await;
+        Ok(both.map_err(|_| group.over(limit, behind))??.1)
+    }
+
+    pub fn count(&self) -> usize {
+        self.group.names.len()
+    }
+
+    /// How many times the benchmark has changed the source or nudged a template.
+    pub fn sent(&self) -> f64 {
+        self.group.sent.get() as f64
     }
 }
 
-fn url(password: &str) -> String {
-    format!("postgres://app:{password}@db/shop")
+impl Help {
+    /// That of a bare client whose objects are like Marline's, which must be running for this.
+    pub async fn bare(plane: &Plane) -> Result<Self> {
+        let sample = Templates::one(plane, &keepers::MARLINE, Self::None, NAMESPACE, "sample").await?;
+        Ok(Self::Bare(Bare::learn(plane, &sample.group.manifest("sample")).await))
+    }
+}
+
+impl Group {
+    fn new(
+        keeper: &'static Keeper,
+        help: Help,
+        namespace: &str,
+        source: &str,
+        names: BTreeSet<String>,
+    ) -> Self {
+        let (spec, password, sent) = ((keeper.spec)(source), new_password(), Cell::new(0));
+        Self { keeper, help, namespace: namespace.into(), source: source.into(), names, spec, password, sent }
+    }
+
+    fn manifest(&self, name: &str) -> Json {
+        placed(object(self.keeper.api_version, self.keeper.kind, name, self.spec.clone()), &self.namespace)
+    }
+
+    async fn help(&self, plane: &Plane, name: &str) -> Result<()> {
+        match self.help {
+            Help::None => Ok(()),
+            Help::Nudge => {
+                self.sent.update(|sent| sent + 1);
+                plane.nudge(&self.manifest(name)).await
+            }
+            Help::Bare(_) => bare::update(plane, &self.manifest(name), &self.password).await,
+        }
+    }
+
+    fn over(&self, limit: Duration, missing: &BTreeSet<String>) -> Over {
+        Over { limit, done: self.names.len() - missing.len(), count: self.names.len() }
+    }
 }
 
 fn data(password: &str) -> Json {
-    json!({"url": BASE64_STANDARD.encode(url(password))})
+    json!({"url": BASE64_STANDARD.encode(URL.join(password))})
 }

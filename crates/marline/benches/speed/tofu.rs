@@ -48,6 +48,12 @@ impl Tofu {
         Ok(start.elapsed())
     }
 
+    /// Applies the change to one role without reading any.
+    pub async fn apply_only(&self, role: &str) -> Result<()> {
+        let target = format!("-target=postgresql_role.all[\"{role}\"]");
+        self.run(&["apply", "-auto-approve", "-refresh=false", &target]).await
+    }
+
     fn write(&self, name: &str, configuration: &Json) -> Result<()> {
         Ok(fs::write(self.folder.join(format!("{name}.tf.json")), configuration.to_string())?)
     }
