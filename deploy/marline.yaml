@@ -51,25 +51,43 @@ metadata:
     marline.dev/aggregate-to-operator: "true"
 rules:
   - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get, list, watch]
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    verbs: [get, list, watch, create, update, patch]
+  - apiGroups: [marline.dev]
+    resources: [providers, referencerules]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [marline.dev]
+    resources: [providers/status, referencerules/status]
+    verbs: [patch]
+  # A create cannot be limited by name.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
+    verbs: [create]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
+    resourceNames: [marline-in-use, marline-kong-plugins]
+    verbs: [get, update, delete]
+  - apiGroups: [configuration.konghq.com]
+    resources: [kongclusterplugins]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
     resources: [secrets]
     verbs: [get, list, watch, create, update, patch, delete]
   - apiGroups: [""]
-    resources: [configmaps, namespaces]
+    resources: [configmaps]
     verbs: [get, list, watch]
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
-  - apiGroups: [apiextensions.k8s.io]
-    resources: [customresourcedefinitions]
-    verbs: [get, list, watch, create, update]
   - apiGroups: [apps]
     resources: [deployments, statefulsets, daemonsets]
     verbs: [get, list, watch, patch]
   - apiGroups: [gateway.networking.k8s.io]
     resources: [referencegrants]
     verbs: [list, watch]
-
-  # Marline's own kinds.
   - apiGroups: [k8s.basilfx.net]
     resources: [templatedsecrets]
     verbs: [get, list, watch, patch]
@@ -79,25 +97,9 @@ rules:
   - apiGroups: [k8s.basilfx.net]
     resources: [templatedsecrets/finalizers]
     verbs: [update]
-  - apiGroups: [marline.dev]
-    resources: [providers, referencerules]
-    verbs: [get, list, watch, patch]
-  - apiGroups: [marline.dev]
-    resources: [providers/status, referencerules/status]
-    verbs: [patch]
-
-  # A create cannot be limited by name.
-  - apiGroups: [admissionregistration.k8s.io]
-    resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
-    verbs: [create]
-  - apiGroups: [admissionregistration.k8s.io]
-    resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
-    resourceNames: [marline-in-use, marline-kong-plugins]
-    verbs: [get, update, delete]
-
   # Used only while Kong's CRDs exist.
   - apiGroups: [configuration.konghq.com]
-    resources: [kongplugins, kongclusterplugins, kongconsumers]
+    resources: [kongplugins, kongconsumers]
     verbs: [get, list, watch]
   - apiGroups: [""]
     resources: [services]
@@ -138,16 +140,17 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: marline}
 subjects:
   - {kind: ServiceAccount, name: marline, namespace: "marline-system"}
+
 ---
 # Source: marline/templates/roles.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  name: marline
-  namespace: "marline-system"
   labels:
     app.kubernetes.io/name: marline
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
+  name: marline
+  namespace: marline-system
 rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
@@ -157,19 +160,18 @@ rules:
     resourceNames: [marline]
     verbs: [get, update]
 ---
-# Source: marline/templates/account.yaml
+# Source: marline/templates/roles.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
-  name: marline
-  namespace: "marline-system"
   labels:
     app.kubernetes.io/name: marline
-    app.kubernetes.io/version: "0.1.0"
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: marline}
+    app.kubernetes.io/version: 0.1.0
+  name: marline
+  namespace: marline-system
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "marline"}
 subjects:
   - {kind: ServiceAccount, name: marline, namespace: "marline-system"}
-
 ---
 # Source: marline/templates/deployment.yaml
 apiVersion: apps/v1
@@ -192,6 +194,8 @@ spec:
         app.kubernetes.io/version: 0.1.0
     spec:
       serviceAccountName: marline
+      # With time to hand the Lease back.
+      terminationGracePeriodSeconds: 30
       securityContext:
         fsGroup: 65532
         runAsGroup: 65532
@@ -215,6 +219,7 @@ spec:
             - --system-namespace=marline-system
             - --plugin-dir=/var/lib/marline/providers
             - --http-address=0.0.0.0:8080
+            - --drain-seconds=24
           env:
             - name: RUST_LOG
               value: info

@@ -10,6 +10,16 @@ image:
 # One leads; the others stand by.
 replicas: 2
 
+# Serve only these namespaces and the release's, through a Role in each. All namespaces if empty.
+namespaces: []
+# Other installations that may share the cluster: the namespace of each release, and its namespaces.
+guests: {}
+# Leave cluster scope to another installation, which has this one among its guests.
+asGuest: false
+
+# How long running changes get to finish when a pod is stopped. Nothing else is done meanwhile.
+drainSeconds: 24
+
 logLevel: info
 # text or json
 logFormat: text

@@ -140,6 +140,8 @@ spec:
             - target
             type: object
           status:
+            default:
+              observedGeneration: -1
             properties:
               broken:
                 description: The first ten of those, and why.

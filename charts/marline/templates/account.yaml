@@ -7,6 +7,7 @@ metadata:
   {{- with .Values.serviceAccount.annotations }}
   annotations: {{- toYaml . | nindent 4 }}
   {{- end }}
+{{- if not .Values.asGuest }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -16,13 +17,4 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: marline}
 subjects:
   - {kind: ServiceAccount, name: marline, namespace: {{ .Release.Namespace | quote }}}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata:
-  name: marline
-  namespace: {{ .Release.Namespace | quote }}
-  labels: {{- include "marline.labels" . | nindent 4 }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: marline}
-subjects:
-  - {kind: ServiceAccount, name: marline, namespace: {{ .Release.Namespace | quote }}}
+{{- end }}

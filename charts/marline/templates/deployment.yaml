@@ -17,6 +17,8 @@ spec:
       {{- end }}
     spec:
       serviceAccountName: marline
+      # With time to hand the Lease back.
+      terminationGracePeriodSeconds: {{ add .Values.drainSeconds 6 }}
       securityContext: {{- toYaml .Values.podSecurityContext | nindent 8 }}
       {{- range $field, $value := pick .Values "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
       {{- with $value }}
@@ -44,6 +46,16 @@ spec:
             - --system-namespace={{ .Release.Namespace }}
             - --plugin-dir=/var/lib/marline/providers
             - --http-address=0.0.0.0:8080
+            - --drain-seconds={{ int .Values.drainSeconds }}
+            {{- with .Values.namespaces }}
+            - --namespaces={{ join "," . }}
+            {{- end }}
+            {{- range $guest, $namespaces := .Values.guests }}
+            - --guest={{ $guest }}={{ join "," $namespaces }}
+            {{- end }}
+            {{- if .Values.asGuest }}
+            - --as-guest
+            {{- end }}
             {{- if .Values.reloaderAnnotations }}
             - --reloader-annotations
             {{- end }}

@@ -18,6 +18,8 @@ pub enum Unresolved {
     NoSource,
     /// The source lacks the key.
     NoKey,
+    /// The source lies outside what this installation serves.
+    OutOfScope,
 }
 
 impl Unresolved {
@@ -31,6 +33,12 @@ impl Unresolved {
             )),
             Self::NoSource => Reason::SourceNotFound.because(format_args!("{source} does not exist")),
             Self::NoKey => Reason::KeyNotFound.because(format_args!("{source} has no key '{key}'")),
+            Self::OutOfScope => {
+                let place =
+                    if source.is_namespaced() { "in a namespace that" } else { "at cluster scope, which" };
+                Reason::OutOfScope
+                    .because(format_args!("{source} is {place} this installation does not serve"))
+            }
         }
     }
 }

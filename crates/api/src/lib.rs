@@ -7,6 +7,7 @@ pub mod config;
 pub mod confirmation;
 pub mod form;
 pub mod inputs;
+pub mod installation;
 pub mod managed;
 pub mod mapping;
 pub mod meta;

@@ -11,6 +11,22 @@ use crate::{Json, JsonMap};
 pub const READY: &str = "Ready";
 /// The condition that says the outside matches a managed resource's spec and inputs.
 pub const SYNCED: &str = "Synced";
+/// The condition by which kstatus knows that an object is on its way.
+const RECONCILING: &str = "Reconciling";
+/// The condition by which kstatus knows that it has failed.
+const STALLED: &str = "Stalled";
+
+/// The reasons that waiting does not mend. Flux gives up on a stalled object at once, so what a later part
+/// of the same apply may bring, such as a source, a consent or a right, is not among them.
+const STALLING: [Reason; 7] = [
+    Reason::OutOfScope,
+    Reason::Cycle,
+    Reason::InvalidTemplate,
+    Reason::InvalidInput,
+    Reason::Conflict,
+    Reason::ReplacementRequired,
+    Reason::BreakingChange,
+];
 
 /// The longest message in a condition, in bytes.
 const MESSAGE_LIMIT: usize = 2048;
@@ -30,6 +46,8 @@ pub enum Reason {
     KeyNotFound,
     /// The source has not consented to this reader, or does not exist.
     NotGranted,
+    /// Something referred to lies outside what this installation serves.
+    OutOfScope,
     /// The object's inputs come from its own output.
     Cycle,
     /// Something else has to happen first.
@@ -162,13 +180,33 @@ impl Status {
             reason: reason.to_string(),
             message: shorten(message).to_owned(),
             observed_generation: self.observed_generation,
-            last_transition_time: since
-                .map_or_else(|| format!("{:.0}", Timestamp::now()), |old| old.last_transition_time.clone()),
+            last_transition_time: since.map_or_else(now, |old| old.last_transition_time.clone()),
         };
         match self.conditions.iter_mut().find(|old| old.r#type == r#type) {
             Some(old) => *old = condition,
             None => self.conditions.push(condition),
         }
+    }
+
+    /// Repeats what is wrong as `Reconciling` or `Stalled`. Without them kstatus goes by `Ready` alone, and
+    /// takes a resource whose change was refused for current. An object that is well has neither.
+    pub fn summarise(&mut self) {
+        let is_wrong =
+            |it: &&Condition| it.status == "False" && it.reason != Reason::ReconcilePaused.to_string();
+        let wrong = [SYNCED, READY].into_iter().find_map(|r#type| self.condition(r#type).filter(is_wrong));
+        let summary = wrong.map(|wrong| {
+            let is_stalled = STALLING.iter().any(|reason| reason.to_string() == wrong.reason);
+            let r#type = if is_stalled { STALLED } else { RECONCILING };
+            let since = self.condition(r#type).map(|old| old.last_transition_time.clone());
+            Condition {
+                r#type: r#type.to_owned(),
+                status: "True".to_owned(),
+                last_transition_time: since.unwrap_or_else(now),
+                ..wrong.clone()
+            }
+        });
+        self.conditions.retain(|condition| ![RECONCILING, STALLED].contains(&&*condition.r#type));
+        self.conditions.extend(summary);
     }
 
     /// The field `name`, if it is there and has that type.
@@ -183,6 +221,10 @@ impl Status {
             value => self.fields.insert(name.to_owned(), value),
         };
     }
+}
+
+fn now() -> String {
+    format!("{:.0}", Timestamp::now())
 }
 
 /// As much of `message` as belongs in a status or an event.
@@ -203,5 +245,29 @@ mod tests {
         assert_eq!(status.conditions[0].last_transition_time, "then");
         status.set_condition(READY, true, Reason::UpToDate, "");
         assert!(status.conditions[0].last_transition_time.parse::<Timestamp>().is_ok());
+    }
+
+    #[test]
+    fn the_summary_follows_synced_before_ready_and_saying_it_again_changes_nothing() {
+        let mut status = Status::default();
+        for (synced, ready, summary) in [
+            (Reason::SourceNotFound, Reason::Creating, "Reconciling SourceNotFound"),
+            (Reason::ReplacementRequired, Reason::Available, "Stalled ReplacementRequired"),
+            (Reason::ReconcileError, Reason::Available, "Reconciling ReconcileError"),
+            (Reason::ReconcilePaused, Reason::Creating, "Reconciling Creating"),
+            (Reason::ReconcilePaused, Reason::Available, ""),
+            (Reason::ReconcileSuccess, Reason::Available, ""),
+        ] {
+            status.set_condition(SYNCED, synced == Reason::ReconcileSuccess, synced, "");
+            status.set_condition(READY, ready == Reason::Available, ready, "");
+            status.summarise();
+            let further = status.conditions[2..].iter().map(|it| [&*it.r#type, &it.reason].join(" "));
+            assert_eq!(further.collect::<String>(), summary);
+
+            status.conditions.iter_mut().for_each(|condition| condition.last_transition_time = "then".into());
+            let before = status.clone();
+            status.summarise();
+            assert_eq!(status, before);
+        }
     }
 }

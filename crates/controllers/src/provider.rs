@@ -1,13 +1,18 @@
 //! Turns each Provider into served kinds: loads it, installs its CRDs, and runs its resources' controllers.
 
+mod follow;
 mod kinds;
 mod preview;
 mod release;
+mod serving;
 
 use std::{
     collections::{HashMap, HashSet},
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
     time::Duration,
 };
 
@@ -20,17 +25,19 @@ use marline_api::{
     resource::Resource,
     status::{Problem, READY, Reason, Status},
 };
-use marline_managed::{Family, release_configs};
-use marline_refs::{Access, Id, Kind};
+use marline_managed::release_configs;
+use marline_refs::{Access, Id};
 use marline_runtime::{Controller, Failure, Limits, Object, Objects, Runtime, Tasks};
 use parking_lot::Mutex;
-use tokio::time::timeout;
+use tokio::time::sleep;
 
-use self::release::{Plan, Release};
+use self::{
+    release::{Plan, Release},
+    serving::Serving,
+};
 
 const PACKAGE: &str = "package";
 const SERVING: &str = "serving";
-const SERVING_DEADLINE: Duration = Duration::from_mins(1);
 
 /// The controller of Providers.
 pub struct Providers {
@@ -41,14 +48,10 @@ pub struct Providers {
     latest: Mutex<HashMap<Id, Arc<Release>>>,
     /// Held while a Provider takes kinds, so that two cannot take the same.
     taking: tokio::sync::Mutex<()>,
-}
-
-/// A Provider whose resources are being reconciled.
-struct Serving {
-    release: Arc<Release>,
-    /// The kinds whose CRDs are another controller's.
-    foreign: HashSet<Kind>,
-    family: Arc<Family>,
+    /// Those that have had a turn; `None` until the controller runs.
+    tried: Mutex<Option<HashSet<Id>>>,
+    /// Whether their resources are reconciled, rather than only watched.
+    is_active: AtomicBool,
 }
 
 impl Providers {
@@ -65,7 +68,39 @@ impl Providers {
             serving: Mutex::default(),
             latest: Mutex::default(),
             taking: Default::default(),
+            tried: Mutex::default(),
+            is_active: AtomicBool::new(false),
         }
+    }
+
+    /// Runs on `tasks`, unless it does already. Until [`Self::activate`] it only follows the leader.
+    pub fn run(self: &Arc<Self>, tasks: &Tasks) {
+        let mut tried = self.tried.lock();
+        if tried.is_none() {
+            *tried = Some(HashSet::new());
+            tasks.run(self.clone());
+        }
+    }
+
+    /// Has their resources reconciled from now on.
+    pub fn activate(&self) {
+        self.is_active.store(true, SeqCst);
+        self.objects.all().iter().for_each(|object| self.objects.runtime.wake(&object.id));
+    }
+
+    /// Returns once each has its kinds watched or has failed to, if the controller runs.
+    pub async fn tried(&self) {
+        let lacks_one =
+            |tried: &HashSet<Id>| self.objects.all().iter().any(|object| !tried.contains(&object.id));
+        while self.tried.lock().as_ref().is_some_and(lacks_one) {
+            sleep(Duration::from_millis(10)).await;
+        }
+    }
+
+    /// Whether it has been following, and watches the kinds of each.
+    pub fn are_watched(&self) -> bool {
+        let (has_run, serving) = (self.tried.lock().is_some(), self.serving.lock());
+        has_run && self.objects.all().iter().all(|object| serving.contains_key(&object.id))
     }
 
     /// Lets the reconciles of all their resources finish, and ends their processes.
@@ -75,10 +110,13 @@ impl Providers {
     }
 
     async fn serve(&self, object: &Object<Spec>) -> Result<(), Failure> {
+        if self.is_guest() {
+            return self.follow(object).await;
+        }
         let (spec, mapping) = self.wanted(object).await?;
-        let former = self.former(object, spec, &mapping);
+        let former = self.former(object, &spec, &mapping);
         let plan = async {
-            let release = self.release(object, spec, &mapping).await?;
+            let release = self.release(object, &spec, &mapping).await?;
             self.latest.lock().insert(object.id.clone(), release.clone());
             self.plan(&object.id, release).await
         };
@@ -106,54 +144,19 @@ impl Providers {
     }
 
     async fn carry_out(&self, object: &Object<Spec>, plan: Plan) -> Result<(), Failure> {
-        let running = self.serving.lock().get(&object.id).cloned();
-        if running.is_some_and(|running| {
-            Arc::ptr_eq(&running.release, &plan.release) && running.foreign == plan.foreign
-        }) {
+        if let Some(serving) = self.serving_as(&object.id, &plan.release, &plan.foreign) {
             plan.install().await?;
+            serving.work().await?;
         } else {
-            self.switch(object, &plan).await?;
+            // The running release keeps serving unless all checks pass.
+            let taking = self.taking.lock().await;
+            self.check_unshared(&object.id, &plan.release.driver.catalog)?;
+            plan.install().await?;
+            drop(taking);
+            self.switch(&object.id, &plan.release, &plan.foreign).await?;
         }
         release_configs(&self.objects.runtime, &plan.dropped_configs).await?;
         plan.outcome()
-    }
-
-    /// Puts the release of `plan` in place of the running one, which keeps serving unless all checks pass.
-    async fn switch(&self, object: &Object<Spec>, plan: &Plan) -> Result<(), Failure> {
-        let (runtime, driver) = (&self.objects.runtime, &plan.release.driver);
-        {
-            let _taking = self.taking.lock().await;
-            self.check_unshared(&object.id, &driver.catalog)?;
-            plan.install().await?;
-        }
-        // Nothing is reconciled between the stop and the start, so the stop must not wait for a slow change.
-        let running = self.serving.lock().get(&object.id).cloned();
-        if let Some(running) = running {
-            running.family.lull().await;
-        }
-        self.stop(&object.id).await;
-        let family = Family::watch(runtime, driver.catalog.clone(), driver.driver.clone(), &plan.foreign);
-        let caught_up = async {
-            family.served().await;
-            family.catch_up().await
-        };
-        let late =
-            || Failure::Transient(Reason::Waiting.because("the API server does not serve all its kinds yet"));
-        if let Err(failure) = timeout(SERVING_DEADLINE, caught_up).await.unwrap_or_else(|_| Err(late())) {
-            family.stop().await;
-            return Err(failure);
-        }
-        family.run();
-        let serving = Serving { release: plan.release.clone(), foreign: plan.foreign.clone(), family };
-        self.serving.lock().insert(object.id.clone(), Arc::new(serving));
-        Ok(())
-    }
-
-    async fn stop(&self, id: &Id) {
-        let serving = self.serving.lock().remove(id);
-        if let Some(serving) = serving {
-            serving.family.stop().await;
-        }
     }
 
     /// Lets the Provider go once it has no resources. Its CRDs stay.
@@ -166,35 +169,49 @@ impl Providers {
                 .because(format_args!("deletion waits for its resources, such as {left}"))
                 .into());
         }
-        self.forget(&object.id).await;
+        self.unload(&object.id).await;
         // It may also have held the configs of another controller.
         if let Ok((spec, mapping)) = self.wanted(object).await {
-            let catalog = Catalog::of_configs(spec.clone(), Mapping::parse(&mapping).unwrap_or_default());
+            let catalog = Catalog::of_configs(spec, Mapping::parse(&mapping).unwrap_or_default());
             configs.extend(
                 self.check_unshared(&object.id, &catalog).map(|()| catalog.configs).into_iter().flatten(),
             );
         }
         release_configs(&self.objects.runtime, &configs).await?;
+        if self.is_guest() {
+            return Ok(());
+        }
+        // A guest can let go of its configs only while it knows of the Provider.
+        if let Some(held) = self.first_of(&configs, |meta| meta.has_finalizer(IN_USE)).await? {
+            return Err(Reason::InUse
+                .because(format_args!("deletion waits for a guest to release {held}"))
+                .into());
+        }
         self.objects.edit(object, |meta| meta.set_finalizer(IN_USE, false)).await
     }
 
-    /// The spec, and the text of its mapping.
-    async fn wanted<'a>(&self, object: &'a Object<Spec>) -> Result<(&'a Spec, String), Failure> {
+    /// The spec to serve, and the text of its mapping.
+    async fn wanted(&self, object: &Object<Spec>) -> Result<(Spec, String), Failure> {
+        if self.is_guest() {
+            return Ok(
+                follow::served(object).ok_or(Reason::Waiting.because("the host does not serve it yet"))?
+            );
+        }
         let spec = object.spec.as_ref().map_err(Clone::clone)?;
-        Ok((spec, spec.mapping_text(&self.objects.inputs(object).await?)?))
-    }
-}
-
-impl Controller for Providers {
-    type Spec = Spec;
-
-    const LIMITS: Limits = Limits { lane: 4, total: 4 };
-
-    fn objects(&self) -> &Objects<Spec> {
-        &self.objects
+        Ok((spec.clone(), spec.mapping_text(&self.objects.inputs(object).await?)?))
     }
 
-    async fn reconcile(&self, object: &Object<Spec>) -> Result<Option<Duration>, Failure> {
+    fn is_guest(&self) -> bool {
+        self.objects.runtime.client.reach.is_guest()
+    }
+
+    async fn unload(&self, id: &Id) {
+        self.latest.lock().remove(id);
+        self.stop(id).await;
+    }
+
+    /// The turn of the one process that may write the Provider.
+    async fn lead(&self, object: &Object<Spec>) -> Result<Option<Duration>, Failure> {
         let is_deleting = object.meta.is_deleting();
         let outcome = if is_deleting {
             match self.remove(object).await {
@@ -217,9 +234,26 @@ impl Controller for Providers {
             .await?;
         Ok(is_deleting.then_some(Duration::from_secs(1)))
     }
+}
+
+impl Controller for Providers {
+    type Spec = Spec;
+
+    const LIMITS: Limits = Limits { lane: 4, total: 4 };
+
+    fn objects(&self) -> &Objects<Spec> {
+        &self.objects
+    }
+
+    async fn reconcile(&self, object: &Object<Spec>) -> Result<Option<Duration>, Failure> {
+        let leads = self.is_active.load(SeqCst) && !self.is_guest();
+        let outcome = if leads { self.lead(object).await } else { self.keep_up(object).await };
+        self.tried.lock().as_mut().map(|tried| tried.insert(object.id.clone()));
+        outcome
+    }
 
     async fn forget(&self, id: &Id) {
-        self.latest.lock().remove(id);
-        self.stop(id).await;
+        self.tried.lock().as_mut().map(|tried| tried.remove(id));
+        self.unload(id).await;
     }
 }

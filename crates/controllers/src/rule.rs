@@ -100,7 +100,11 @@ impl Controller for Rules {
 
     async fn reconcile(&self, object: &Object<Spec>) -> Result<Option<Duration>, Failure> {
         let mut tally = None;
-        let outcome = self.check(object, &mut tally).await.map(|()| (Reason::Available, String::new()));
+        let only = self.objects.runtime.client.reach.namespaces().map(|namespaces| {
+            format!("it holds only in the namespaces {}", Vec::from_iter(namespaces.clone()).join(", "))
+        });
+        let outcome =
+            self.check(object, &mut tally).await.map(|()| (Reason::Available, only.unwrap_or_default()));
         let count = |status: &mut Status| {
             if let Some(Tally { objects, broken, examples }) = tally {
                 status.set("objects", objects);

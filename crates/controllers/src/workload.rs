@@ -2,7 +2,6 @@
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use futures::future::join_all;
 use jiff::Timestamp;
 use marline_api::{
     meta::Meta,
@@ -15,30 +14,29 @@ use parking_lot::Mutex;
 use tracing::{info, warn};
 
 /// The controller of one kind of workload.
-struct Workloads {
+pub struct Workloads {
     objects: Arc<Objects<Workload>>,
     /// A workload's status is not Marline's, so this is what keeps an event from being repeated.
     reported: Mutex<HashMap<Id, Vec<Problem>>>,
 }
 
-/// Runs their controllers on `tasks`, and returns once the workloads are known or cannot be.
-pub async fn start(runtime: &Arc<Runtime>, reloader_annotations: bool, tasks: &Tasks) {
-    let kinds = workload::resources().map(|resource| {
+impl Workloads {
+    /// Starts to watch each kind.
+    pub fn watch(runtime: &Arc<Runtime>, reloader_annotations: bool, tasks: &Tasks) -> Vec<Arc<Self>> {
         let project = move |id: &Id, meta: &mut Meta, json: &[u8]| {
             let workload =
                 Workload::parse(id, meta, json, reloader_annotations).filter(|_| !meta.is_deleting());
             (meta.labels, meta.annotations) = Default::default();
             workload
         };
-        let objects =
-            Objects::projected(runtime, resource, View::Whole, tasks, project, |id, it| it.edges(id));
-        tasks.run(Arc::new(Workloads { objects: objects.clone(), reported: Mutex::default() }));
-        objects
-    });
-    join_all(kinds.iter().map(|objects| objects.readable())).await;
-}
+        let watch = |resource| {
+            let objects =
+                Objects::projected(runtime, resource, View::Whole, tasks, project, |id, it| it.edges(id));
+            Arc::new(Self { objects, reported: Mutex::default() })
+        };
+        workload::resources().map(watch).into()
+    }
 
-impl Workloads {
     async fn follow(
         &self,
         object: &Object<Workload>,

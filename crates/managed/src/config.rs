@@ -176,6 +176,7 @@ impl Configs {
     }
 
     fn find(&self, id: &Id) -> Result<(&Objects<Spec>, Arc<Object<Spec>>), Failure> {
+        self.runtime.client.reach.check(id).map_err(|problem| problem.at(FIELD))?;
         let found = self.kinds.iter().find_map(|objects| Some((&**objects, objects.get(id)?)));
         Ok(found.ok_or_else(|| Unresolved::NoSource.problem(id, "").at(FIELD))?)
     }

@@ -6,9 +6,15 @@ use std::{
     path::PathBuf,
 };
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Error, Result, anyhow, ensure};
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
-use marline_api::names;
+use marline_api::{
+    installation::{Namespaces, Roster},
+    names,
+};
+
+/// The system namespace, unless another is given.
+pub const SYSTEM_NAMESPACE: &str = "marline-system";
 
 /// How to reach the cluster.
 #[derive(clap::Args)]
@@ -20,8 +26,19 @@ pub struct Cluster {
     #[arg(long, value_name = "NAME")]
     context: Option<String>,
     /// The namespace of Marline's Lease and state
-    #[arg(long, value_name = "NAME", default_value = "marline-system", value_parser = namespace)]
+    #[arg(long, value_name = "NAME", default_value = SYSTEM_NAMESPACE, value_parser = namespace)]
     pub system_namespace: String,
+}
+
+/// Who serves which namespaces.
+#[derive(clap::Args)]
+pub struct Sharing {
+    /// Serve only these namespaces and the system namespace [default: all]
+    #[arg(long, value_name = "NAME,...", value_parser = namespaces)]
+    pub namespaces: Option<Namespaces>,
+    /// Let the installation with that system namespace serve those namespaces; may be repeated
+    #[arg(long = "guest", id = "guest", value_name = "SYSTEM=NAME,...", requires = "namespaces", value_parser = guest)]
+    guests: Vec<(String, Namespaces)>,
 }
 
 /// Where providers are.
@@ -56,6 +73,14 @@ impl Cluster {
     }
 }
 
+impl Sharing {
+    /// The roster of the host with that system namespace.
+    pub fn roster(&self, host: &str) -> Result<Roster> {
+        Roster::new(host, self.namespaces.clone().unwrap_or_default(), self.guests.clone())
+            .map_err(Error::msg)
+    }
+}
+
 impl Plugins {
     /// An absolute path, since providers run in a folder of their own.
     pub fn dir(&self) -> Result<PathBuf> {
@@ -78,6 +103,17 @@ pub fn print(text: &str) -> Result<()> {
 pub fn namespace(name: &str) -> Result<String> {
     ensure!(names::is_dns_label(name), "a namespace is at most 63 lower-case letters, digits or '-'");
     Ok(name.to_owned())
+}
+
+/// An empty list is refused: from an unset variable, it would come to mean all.
+fn namespaces(list: &str) -> Result<Namespaces> {
+    list.split(',').map(|name| namespace(name.trim())).collect()
+}
+
+fn guest(text: &str) -> Result<(String, Namespaces)> {
+    let (system, list) =
+        text.split_once('=').context("a guest is its system namespace, '=' and its namespaces")?;
+    Ok((namespace(system)?, namespaces(list)?))
 }
 
 /// A parser's error goes on to quote the file, and so its tokens.

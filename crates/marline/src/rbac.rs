@@ -21,7 +21,7 @@ use marline_refs::Kind;
 use serde::Deserialize;
 
 use self::{library::Library, role::Rights};
-use crate::options::{Cluster, Plugins, print};
+use crate::options::{Cluster, Plugins, Sharing, print};
 
 const READ: &[&str] = &["get", "list", "watch"];
 
@@ -38,10 +38,20 @@ pub struct Args {
     cluster: Cluster,
     #[command(flatten)]
     plugins: Plugins,
+    #[command(flatten, next_help_heading = "As the host is run; without PATH, the cluster says")]
+    sharing: Sharing,
 }
 
 pub async fn run(args: Args) -> Result<ExitCode> {
     let library = Library::open(&args.paths, &args.cluster).await?;
+    let roster = match library.roster().await?.filter(|_| args.sharing.namespaces.is_none()) {
+        Some(published) => published,
+        None => args.sharing.roster(&args.cluster.system_namespace)?,
+    };
+    let show = |grant: &Json| match &*args.output {
+        "json" => print(&format!("{grant}\n")),
+        _ => print(&format!("---\n{}", serde_saphyr::to_string(grant)?)),
+    };
     let (mut found, mut code) = (0, ExitCode::SUCCESS);
     for resource in [provider::resource(), rule::resource()] {
         for object in library.all(&resource).await? {
@@ -53,9 +63,8 @@ pub async fn run(args: Args) -> Result<ExitCode> {
                 of_provider(&library, &object["spec"], &args.plugins).await
             };
             // One broken object must not cost the others their roles.
-            match rights.map(|rights| rights.role(&id)) {
-                Ok(role) if args.output == "json" => print(&format!("{role}\n"))?,
-                Ok(role) => print(&format!("---\n{}", serde_saphyr::to_string(&role)?))?,
+            match rights {
+                Ok(rights) => rights.grants(&id, &roster).iter().try_for_each(show)?,
                 Err(error) => {
                     eprintln!("error: {id}: {error:#}");
                     code = ExitCode::FAILURE;

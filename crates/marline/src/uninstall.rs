@@ -7,16 +7,17 @@ use futures::{StreamExt, TryStreamExt, stream};
 use http::Method;
 use marline_api::{
     Json,
+    installation::{INSTALLATIONS, Roster},
     managed::FINALIZER,
     meta::{Meta, Partial},
     resource::{Resource, Scope},
 };
-use marline_controllers::rule::remove_marks;
+use marline_controllers::{roster, rule::remove_marks};
 use marline_runtime::{ApiError, Client, View, crds};
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
-use crate::options::{Cluster, print};
+use crate::options::{Cluster, SYSTEM_NAMESPACE, print};
 
 /// The bindings first, so that none is left pointing at nothing.
 const POLICY_KINDS: [&str; 2] = ["ValidatingAdmissionPolicyBinding", "ValidatingAdmissionPolicy"];
@@ -37,10 +38,24 @@ pub struct Args {
 
 pub async fn run(args: Args) -> Result<ExitCode> {
     let client = Client::for_user(args.cluster.config().await?)?;
-    check_stopped(&client).await?;
-    let policies = remove_policies(&client).await?;
-    let marks = remove_marks(&client).await?;
-    let finalizers = remove_finalizers(&client).await?;
+    let (system, roster) = (&args.cluster.system_namespace, roster::read(&client).await?);
+    let (policies, marks, finalizers, left) = match roster.as_ref().and_then(|it| it.reach_of(system)) {
+        Some(reach) => {
+            check_stopped(&client, system).await?;
+            let left = roster.map(|mut roster| {
+                roster.guests.remove(system);
+                roster
+            });
+            (0, 0, remove_finalizers(&client.within(reach)).await?, left)
+        }
+        None => {
+            roster.iter().try_for_each(|roster| check_is_last(roster, system))?;
+            check_stopped(&client, "").await?;
+            let (policies, marks) = (remove_policies(&client).await?, remove_marks(&client).await?);
+            (policies, marks, remove_finalizers(&client).await?, None)
+        }
+    };
+    publish(&client, left.as_ref()).await?;
     print(&if args.output == "json" {
         format!("{:#}\n", json!({"policies": policies, "marks": marks, "finalizers": finalizers}))
     } else {
@@ -53,10 +68,23 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// Fails if an operator is renewing its Lease. It looks in every namespace, since with a wrong one given it
-/// would take the finalizers from under a running operator.
-async fn check_stopped(client: &Client) -> Result<()> {
-    let leases = Resource::new("coordination.k8s.io/v1", "Lease", Scope::Namespaced).collection("");
+/// Fails unless it is the host that is meant, and no guest relies on it.
+fn check_is_last(roster: &Roster, system_namespace: &str) -> Result<()> {
+    let host = &roster.host;
+    if ![SYSTEM_NAMESPACE, host].contains(&system_namespace) {
+        bail!("there is no installation in the namespace {system_namespace}; the host is in {host}");
+    }
+    if let Some(guest) = roster.guests.keys().next() {
+        bail!(
+            "the host still has a guest; stop that, and run `marline uninstall --system-namespace {guest}` first"
+        );
+    }
+    Ok(())
+}
+
+/// Fails if an operator is renewing its Lease in `namespace` or, if that is empty, in any.
+async fn check_stopped(client: &Client, namespace: &str) -> Result<()> {
+    let leases = Resource::new("coordination.k8s.io/v1", "Lease", Scope::Namespaced).collection(namespace);
     let held = async || {
         let mut held = Vec::new();
         let path = format!("{leases}?fieldSelector=metadata.name%3Dmarline");
@@ -79,6 +107,15 @@ async fn check_stopped(client: &Client) -> Result<()> {
         }
     }
     Ok(())
+}
+
+async fn publish(client: &Client, roster: Option<&Roster>) -> Result<()> {
+    let patch =
+        json!({"metadata": {"annotations": {INSTALLATIONS: roster.map(serde_json::to_string).transpose()?}}});
+    match client.write(Method::PATCH, &Resource::crds().path(&Roster::place()), &patch).await {
+        Err(error) if error.code != 404 => Err(error.into()),
+        _ => Ok(()),
+    }
 }
 
 async fn remove_policies(client: &Client) -> Result<usize, ApiError> {
@@ -107,6 +144,9 @@ async fn remove_finalizers(client: &Client) -> Result<usize, ApiError> {
         let whole =
             client.get(&Resource::crds().path(&Resource::crds().kind.id("", &crd.name)), View::Whole).await?;
         let Some(resource) = whole.as_ref().and_then(Resource::of_crd) else { continue };
+        if resource.scope == Scope::Cluster && client.reach.is_guest() {
+            continue;
+        }
         let is_ours = |name: &String| {
             name.starts_with("marline.dev/") || (crds::is_ours(&crd) && INHERITED.contains(&&**name))
         };
@@ -156,6 +196,6 @@ async fn list(
         );
         false
     };
-    client.any(&resource.collection(""), View::Metadata, note).await?;
+    client.any_of(resource, "", View::Metadata, note).await?;
     Ok(found)
 }

@@ -8,7 +8,7 @@ use std::{error::Error, sync::Arc, time::Duration};
 use bytes::Bytes;
 use http::{Method, Request, Response, header};
 use kube::client::Body;
-use marline_api::{Json, meta::MANAGER};
+use marline_api::{Json, installation::Reach, meta::MANAGER};
 use serde::{Deserialize, de::DeserializeOwned};
 use tokio::{sync::watch, time::Instant};
 
@@ -24,6 +24,8 @@ pub struct Client {
     pool: watch::Sender<kube::Client>,
     /// Until when this process may write.
     pub(crate) term: watch::Sender<Instant>,
+    /// The part of the cluster that it works on.
+    pub reach: Arc<Reach>,
     /// What the process counts.
     pub metrics: Arc<Metrics>,
 }
@@ -89,6 +91,7 @@ impl Client {
             config: Arc::new(config),
             pool,
             term: watch::Sender::new(Instant::now()),
+            reach: Arc::default(),
             metrics: Arc::default(),
         })
     }
@@ -96,6 +99,20 @@ impl Client {
     /// The client of a command, which acts for its user and needs no Lease.
     pub fn for_user(config: kube::Config) -> kube::Result<Self> {
         Ok(Self { term: watch::Sender::new(Instant::now() + Duration::from_hours(24)), ..Self::new(config)? })
+    }
+
+    /// The same connection, for that part of the cluster.
+    pub fn within(&self, reach: Reach) -> Self {
+        Self { reach: Arc::new(reach), ..self.clone() }
+    }
+
+    /// The same connection, for its guests' namespaces too.
+    pub fn with_guests(&self) -> Self {
+        self.within(self.reach.with_guests())
+    }
+
+    pub(crate) fn is_leading(&self) -> bool {
+        *self.term.borrow() > Instant::now()
     }
 
     /// Returns once this process holds the Lease. Call it before any effect outside the cluster.

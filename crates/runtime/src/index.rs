@@ -7,13 +7,14 @@ use std::{
     sync::Arc,
 };
 
-use marline_api::{meta::Meta, source::Source};
+use marline_api::{installation::Reach, meta::Meta, source::Source};
 use marline_refs::{Access, Edge, Grant, Grants, Graph, Id, Kind, Origin};
 use tokio::time::Instant;
 
 use crate::{
     order::Order,
     queue::{Priority, Queue},
+    watch::is_in,
 };
 
 #[derive(Default)]
@@ -23,6 +24,7 @@ pub struct Index {
     pub queues: HashMap<Kind, Queue>,
     pub crds: HashMap<Id, Meta>,
     pub order: Order,
+    pub reach: Arc<Reach>,
     /// One for each Secret or ConfigMap at the end of an edge. Others cost nothing.
     slots: HashMap<Id, Slot>,
     /// Rises when changes were missed, which outdates every reply still under way.
@@ -95,8 +97,11 @@ impl Index {
         }
     }
 
-    /// The source `id`: `None` if it has to be fetched, `Some(None)` if it does not exist.
+    /// The source `id`: `None` if it has to be fetched, `Some(None)` if it does not exist or is out of reach.
     pub fn source(&self, id: &Id) -> Option<Option<&Arc<Source>>> {
+        if id.is_namespaced() && !self.reach.covers(&id.namespace) {
+            return Some(None);
+        }
         self.slots.get(id)?.known.as_ref().map(Option::as_ref)
     }
 
@@ -177,10 +182,11 @@ impl Index {
         }
     }
 
-    /// Forgets all that is known of the sources of `kind`, and has their consumers look again.
-    pub fn distrust(&mut self, kind: &Kind) {
+    /// Forgets all that is known of the sources of `kind` in `part`, and has their consumers look again.
+    pub fn distrust(&mut self, kind: &Kind, part: &str) {
         self.epoch += 1;
-        let ids: Vec<Id> = self.slots.keys().filter(|id| id.kind == *kind).cloned().collect();
+        let ids: Vec<Id> =
+            self.slots.keys().filter(|id| id.kind == *kind && is_in(part, id)).cloned().collect();
         for id in ids {
             self.wake(&self.graph.affected_by(&id), Priority::Routine);
             self.slots.insert(id, Slot::default());
@@ -232,7 +238,9 @@ mod tests {
     }
 
     fn add(index: &mut Index, access: Access) {
-        index.queues.entry(consumer(access).kind.clone()).or_default().admit(&consumer(access), "a".into());
+        let queue = index.queues.entry(consumer(access).kind.clone()).or_default();
+        queue.is_worked = true;
+        queue.admit(&consumer(access), "a".into());
         index.set_edges(&consumer(access), Origin::Declared, vec![access.to(secret())]);
     }
 
@@ -298,7 +306,7 @@ mod tests {
     fn after_missed_events_nothing_older_is_believed() {
         let mut index = index(&[Access::Reads]);
         let ticket = index.ticket(&secret());
-        index.distrust(Kind::secret());
+        index.distrust(Kind::secret(), "");
         index.fetched(&secret(), ticket, Some(at(5)));
         assert_eq!((held(&index), woken(&mut index)), (None, vec![consumer(Access::Reads)]));
     }

@@ -68,8 +68,13 @@ impl Index {
             }
         }
         let resolve = |id: Id| {
-            let source = self.source(&id).flatten().cloned().ok_or(Unresolved::NoSource);
-            let source = if self.may_read(consumer, &id) { source } else { Err(Unresolved::NotGranted) };
+            let source = if id.is_namespaced() && !self.reach.covers(&id.namespace) {
+                Err(Unresolved::OutOfScope)
+            } else if self.may_read(consumer, &id) {
+                self.source(&id).flatten().cloned().ok_or(Unresolved::NoSource)
+            } else {
+                Err(Unresolved::NotGranted)
+            };
             (id, source)
         };
         Ok(Gathered::Inputs(sources.into_iter().map(resolve).collect()))
@@ -83,7 +88,7 @@ impl Index {
         }
     }
 
-    fn may_read(&self, consumer: &Id, id: &Id) -> bool {
+    pub(crate) fn may_read(&self, consumer: &Id, id: &Id) -> bool {
         let source = self.source(id).flatten();
         source.is_none_or(|source| source.r#type != STATE_TYPE)
             && self.grants.permit(

@@ -11,9 +11,11 @@ use tracing::{info, warn};
 
 use crate::{ApiError, Client, client::Call};
 
-/// How long others must see the Lease unchanged before they take it.
+/// The longest that a killed holder leaves the work undone.
 const DURATION: Duration = Duration::from_secs(15);
-/// How long after a renewal the holder may write. The rest of [`DURATION`] lets its requests land.
+/// The part of that which a standby needs to notice and to catch up. It takes a Lease unchanged for the rest.
+const HEAD_START: Duration = Duration::from_secs(2);
+/// How long after a renewal the holder may write. The time until a standby may start lets its requests land.
 const TERM: Duration = Duration::from_secs(10);
 const RENEWAL: Duration = Duration::from_secs(3);
 const RETRY: Duration = Duration::from_millis(500);
@@ -48,14 +50,14 @@ impl Lease {
         }
     }
 
-    /// Renews the Lease, and returns if another process has taken it. While the API server cannot be
+    /// Renews the Lease, and returns if another process may have led. While the API server cannot be
     /// reached, the term runs out and writes wait.
     pub async fn keep(&mut self) {
         let mut pause = RENEWAL;
         loop {
             sleep(pause).await;
             let renewed = match self.claim().await {
-                Err(error) if matches!(error.code, 404 | 409 | 422) => self.contend().await,
+                Err(error) if matches!(error.code, 404 | 409 | 422) => self.reclaim().await,
                 renewed => renewed.map(|()| true),
             };
             pause = match renewed {
@@ -80,16 +82,34 @@ impl Lease {
         Ok(())
     }
 
-    /// Takes or renews the Lease unless another holds it.
+    /// Takes the Lease unless another holds it.
     async fn contend(&mut self) -> Result<bool, ApiError> {
+        let held = self.is_anothers().then(|| self.seen.clone());
         self.look().await?;
-        let duration =
-            self.seen.0["spec"]["leaseDurationSeconds"].as_u64().map_or(DURATION, Duration::from_secs);
-        // Expiry is judged by this process's clock alone, so the clocks need not agree.
-        if !["", &self.identity].contains(&self.holder()) && self.seen.1.elapsed() < duration {
+        // Deleting the Lease does not end its holder's term.
+        if let Some(held) = held.filter(|_| self.seen.0.is_null()) {
+            self.seen = held;
+        }
+        if self.is_anothers() {
             return Ok(false);
         }
         self.claim().await.map(|()| true)
+    }
+
+    /// Renews a Lease that someone has touched, unless another process may have led meanwhile: all that
+    /// this one remembers of the outside would then be in doubt.
+    async fn reclaim(&mut self) -> Result<bool, ApiError> {
+        self.look().await?;
+        let is_unbroken =
+            self.holder() == self.identity || (self.seen.0.is_null() && self.client.is_leading());
+        if is_unbroken { self.claim().await.map(|()| true) } else { Ok(false) }
+    }
+
+    /// Expiry is judged by this process's clock alone, so the clocks need not agree.
+    fn is_anothers(&self) -> bool {
+        let duration =
+            self.seen.0["spec"]["leaseDurationSeconds"].as_u64().map_or(DURATION, Duration::from_secs);
+        !["", &self.identity].contains(&self.holder()) && self.seen.1.elapsed() + HEAD_START < duration
     }
 
     async fn look(&mut self) -> Result<(), ApiError> {

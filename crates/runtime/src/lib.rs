@@ -30,12 +30,9 @@ mod transport;
 mod watch;
 mod worker;
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, OnceLock},
-    time::Duration,
-};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
+use futures::future::join_all;
 use marline_api::{
     meta::Meta,
     resource::{Resource, Scope},
@@ -43,7 +40,10 @@ use marline_api::{
 use marline_refs::{Access, DigestKey, Edge, Grant, Id, Kind, Origin};
 use parking_lot::Mutex;
 use serde::de::IgnoredAny;
-use tokio::sync::{OnceCell, watch::Sender};
+use tokio::{
+    sync::{OnceCell, watch::Sender},
+    time::{sleep, timeout},
+};
 
 pub use crate::{
     client::{ApiError, Client},
@@ -63,6 +63,9 @@ use crate::{
     sources::Started,
 };
 
+/// How long one kind that cannot be listed may keep a new leader from working on the others.
+const TAKEOVER_PATIENCE: Duration = Duration::from_secs(10);
+
 /// What all controllers share.
 pub struct Runtime {
     /// The connection to the API server.
@@ -76,23 +79,28 @@ pub struct Runtime {
     /// The watches that [`Self::stand_in`] has started.
     stand_ins: Mutex<HashMap<Kind, Tasks>>,
     digest_key: OnceCell<DigestKey>,
-    secret_watch: OnceLock<Started>,
-    config_map_watch: OnceLock<Started>,
+    /// By kind and namespace.
+    source_watches: Mutex<HashMap<Id, Started>>,
+    /// False on a standby. Each watch that began on one keeps a receiver until it has caught up as leader.
+    is_active: Sender<bool>,
 }
 
 impl Runtime {
-    /// Starts the watches that every controller relies on, and returns once they have caught up.
+    /// Starts the watches that every controller relies on, and returns once they have caught up. Unless
+    /// `client` leads by now, it stands by until [`Self::take_over`].
     pub async fn start(client: Client, system_namespace: &str, tasks: &Tasks) -> Arc<Self> {
+        let mut index = Index::default();
+        index.reach = client.reach.clone();
         let runtime = Arc::new(Self {
             events: Events::start(client.clone()),
+            is_active: Sender::new(client.is_leading()),
             client,
             system_namespace: system_namespace.to_owned(),
-            index: Mutex::default(),
+            index: Mutex::new(index),
             crd_changes: Sender::new(()),
             stand_ins: Mutex::default(),
             digest_key: OnceCell::new(),
-            secret_watch: OnceLock::new(),
-            config_map_watch: OnceLock::new(),
+            source_watches: Mutex::default(),
         });
         runtime.client.metrics.runtime.get_or_init(|| Arc::downgrade(&runtime));
         let changes = runtime.crd_changes.clone();
@@ -113,13 +121,25 @@ impl Runtime {
         let grants = Objects::<Grant>::mirror(&runtime, grants, View::Whole, tasks, |index, id, grant| {
             index.set_grant(id, grant.and_then(|grant| grant.spec.clone().ok()));
         });
-        let secrets = async {
-            while runtime.watch_sources(Kind::secret()).await.is_err() {
-                tokio::time::sleep(Duration::from_secs(1)).await;
+        let secrets = runtime.client.reach.parts(&Resource::secrets()).into_iter().map(async |part| {
+            while runtime.watch_sources(Kind::secret(), part).await.is_err() {
+                sleep(Duration::from_secs(1)).await;
             }
-        };
-        tokio::join!(crds.known(), grants.known(), secrets);
+        });
+        tokio::join!(crds.known(), grants.known(), join_all(secrets));
         runtime
+    }
+
+    /// Whether it has led from the start or has taken over.
+    pub fn is_active(&self) -> bool {
+        *self.is_active.borrow()
+    }
+
+    /// Call it on gaining the Lease. A watch may lag or have gone silent, and acting on what the former leader
+    /// had already seen change could create a deleted resource again. So each first catches up.
+    pub async fn take_over(&self) {
+        self.is_active.send_replace(true);
+        timeout(TAKEOVER_PATIENCE, self.is_active.closed()).await.ok();
     }
 
     /// Those with an edge of that sort to `target`.

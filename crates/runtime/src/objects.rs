@@ -1,9 +1,10 @@
 //! The objects of one kind, kept current by a watch and fed into the graph.
 
+mod follow;
 mod kinds;
 
 use std::{
-    collections::{BTreeMap, HashSet},
+    collections::BTreeMap,
     hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash},
     sync::Arc,
 };
@@ -21,12 +22,8 @@ use parking_lot::Mutex;
 use serde_json::json;
 use tokio::sync::watch::Sender;
 
-use crate::{
-    ApiError, Failure, Runtime, View,
-    index::Index,
-    queue::Priority,
-    watch::{Event, Item, Start, Watch},
-};
+use self::follow::Standing;
+use crate::{Failure, Runtime, index::Index, queue::Priority};
 
 /// An object whose spec is an `S`.
 pub struct Object<S> {
@@ -47,10 +44,8 @@ pub struct Objects<S> {
     /// What all controllers share.
     pub runtime: Arc<Runtime>,
     entries: Mutex<BTreeMap<Id, Entry<S>>>,
-    /// Whether the kind is served; `None` until the first list has ended.
-    served: Sender<Option<bool>>,
-    /// Why the kind cannot be watched, while that is for lack of a right.
-    refusal: Sender<Option<ApiError>>,
+    /// One for each watch that feeds them.
+    standings: Sender<Vec<Standing>>,
     reader: Reader<S>,
     on_change: Box<OnChange<S>>,
 }
@@ -75,48 +70,6 @@ struct Entry<S> {
 }
 
 impl<S: Send + Sync + 'static> Objects<S> {
-    async fn follow(self: Arc<Self>, view: View) {
-        let mut listed = HashSet::new();
-        let handle = |event: Event| match event {
-            Event::Restarted => listed.clear(),
-            Event::Listed(item) => {
-                if self.follow_item(&item, |_| true) {
-                    listed.insert(item.id);
-                }
-            }
-            Event::Synced { served } => {
-                let listed = std::mem::take(&mut listed);
-                let mut vanished: Vec<Id> = self.entries.lock().keys().cloned().collect();
-                vanished.extend(self.runtime.index.lock().confirmers_of(&self.resource.kind));
-                vanished.iter().filter(|id| !listed.contains(id)).for_each(|id| self.remove(id));
-                self.refusal.send_replace(None);
-                self.served.send_replace(Some(served));
-            }
-            Event::Refused(error) => drop(self.refusal.send_replace(Some(error))),
-            Event::Changed(item) => drop(self.follow_item(&item, |old| item.version > old.resource_version)),
-            Event::Deleted(item) => self.remove(&item.id),
-        };
-        Watch { runtime: &self.runtime, resource: &self.resource, view, start: Start::List, handle }
-            .run()
-            .await;
-    }
-
-    /// Takes in `item` if it `supersedes` the object held. Returns whether one is held afterwards.
-    fn follow_item(&self, item: &Item, supersedes: impl FnOnce(&Meta) -> bool) -> bool {
-        let old = self.get(&item.id);
-        if old.as_ref().is_some_and(|old| !supersedes(&old.meta)) {
-            return true;
-        }
-        let new = (self.reader.parse)(&self.resource, item.json);
-        let is_kept = new.is_some();
-        match new {
-            Some(new) => self.take(new),
-            None if old.is_some() => self.remove(&item.id),
-            None => {}
-        }
-        is_kept
-    }
-
     /// Sends the merge patch `patch`, unless `object` has changed since it was read.
     pub async fn amend(&self, object: &Object<S>, mut patch: Json) -> Result<(), Failure> {
         patch["metadata"]["resourceVersion"] = object.meta.resource_version.to_string().into();
@@ -143,7 +96,8 @@ impl<S: Send + Sync + 'static> Objects<S> {
     }
 
     /// Makes `status` that of `object`, with a write only if it differs.
-    pub(crate) async fn set_status(&self, object: &Object<S>, status: Status) -> Result<(), Failure> {
+    pub(crate) async fn set_status(&self, object: &Object<S>, mut status: Status) -> Result<(), Failure> {
+        status.summarise();
         self.entries
             .lock()
             .entry(object.id.clone())
@@ -192,9 +146,8 @@ impl<S: Send + Sync + 'static> Objects<S> {
         let is_news = old.as_ref().is_some_and(|old| (self.reader.differs)(old, &new))
             | (meta_changed && entry.own_meta.take() != Some(meta_print(&new.meta)))
             || (status_changed && entry.own_status != Some(fingerprint(&new.status)));
-        let is_settled = new.status.observed_generation == new.meta.generation && !new.meta.is_deleting();
         let priority =
-            if is_settled && self.served.borrow().is_none() { Priority::Routine } else { Priority::Urgent };
+            if new.is_settled() && !self.is_known() { Priority::Routine } else { Priority::Urgent };
 
         let mut index = self.runtime.index.lock();
         (self.on_change)(&mut index, &new.id, Some(&new));
@@ -218,6 +171,17 @@ impl<S: Send + Sync + 'static> Objects<S> {
         index.set_confirmation(id, None);
         let affected = index.graph.affected_by(&id.facet(Facet::Own));
         index.wake(affected.iter().chain([id]), Priority::Urgent);
+        // A standby may see any number come and go, and holds nothing else for them.
+        if !self.runtime.is_active() {
+            index.queues.get_mut(&id.kind).into_iter().for_each(|queue| queue.discard(id));
+        }
+    }
+}
+
+impl<S> Object<S> {
+    /// Whether a reconcile has seen it as it is.
+    pub(crate) fn is_settled(&self) -> bool {
+        self.status.observed_generation == self.meta.generation && !self.meta.is_deleting()
     }
 }
 
@@ -239,26 +203,6 @@ impl<S> Objects<S> {
             .range(self.resource.kind.id(namespace, "")..)
             .take_while(|(id, _)| *id.namespace == *namespace);
         inside.map(|(_, entry)| entry.object.clone()).collect()
-    }
-
-    /// Returns once it is known which objects exist, even if that is none because the kind does not.
-    pub async fn known(&self) {
-        self.served.subscribe().wait_for(Option::is_some).await.ok();
-    }
-
-    /// As [`Self::known`], but fails if Marline has no right to watch the kind. The watch keeps trying.
-    pub async fn readable(&self) -> Result<(), ApiError> {
-        let mut refusal = self.refusal.subscribe();
-        tokio::select! {
-            biased;
-            Ok(refusal) = refusal.wait_for(Option::is_some) => refusal.clone().map_or(Ok(()), Err),
-            () = self.known() => Ok(()),
-        }
-    }
-
-    /// Returns once the API server serves the kind and its objects are known.
-    pub async fn served(&self) {
-        self.served.subscribe().wait_for(|served| *served == Some(true)).await.ok();
     }
 
     /// The latest that is known of `object`, which earlier writes of a reconcile have moved on.

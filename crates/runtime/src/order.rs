@@ -12,7 +12,7 @@ use std::{
 };
 
 use marline_api::status::Reason;
-use marline_refs::{Access, Id, Input, Upstream};
+use marline_refs::{Access, Id, Input, Kind, Upstream};
 use tokio::time::Instant;
 
 use self::confirmers::Confirmers;
@@ -27,6 +27,8 @@ pub struct Order {
     holds: HashMap<Id, Hold>,
     /// The readers that each object holds back.
     waiters: HashMap<Id, BTreeSet<Id>>,
+    /// The managed kinds that Marline may not list, each with the places where state shows that it has objects.
+    pub unseen: HashMap<Kind, BTreeSet<Id>>,
 }
 
 struct Hold {
@@ -45,6 +47,7 @@ struct Unfetched(Id);
 impl Runtime {
     /// Fails, and has `reader` woken later, unless it may pass on the new values of its `changed` inputs.
     pub async fn check_order(self: &Arc<Self>, reader: &Id, changed: &[Input]) -> Result<(), Failure> {
+        self.index.lock().check_seen(changed)?;
         loop {
             let awaited = self.index.lock().awaited(reader, changed);
             match awaited {
@@ -58,6 +61,21 @@ impl Runtime {
 }
 
 impl Index {
+    /// Fails if a resource that Marline cannot see might have to confirm one of the `changed` inputs.
+    fn check_seen(&self, changed: &[Input]) -> Result<(), Failure> {
+        let mut places = self.order.unseen.values().flatten();
+        let Some(place) =
+            places.find(|place| changed.iter().any(|input| self.may_read(place, &input.source)))
+        else {
+            return Ok(());
+        };
+        Err(Failure::Transient(Reason::Forbidden.because(format_args!(
+            "a {} of {} may have to confirm the new value, and Marline has no right to list that kind; \
+             `marline rbac` prints the role that it needs",
+            place.kind.name, place.kind.group
+        ))))
+    }
+
     fn awaited(&mut self, reader: &Id, changed: &[Input]) -> Result<Option<Awaited>, Unfetched> {
         Ok(self.awaited_confirmer(reader, changed)?.or_else(|| self.awaited_writer(reader, changed)))
     }

@@ -1,10 +1,9 @@
 //! The work of one kind: each object at most once, never twice at a time, and fairly.
-//!
-//! Objects wait in *lanes*, such as their namespace or their config. Lanes take turns, so a lane full of
-//! slow or failing objects does not hold up another.
+
+mod turns;
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap, VecDeque},
+    collections::{BTreeMap, BTreeSet, HashMap},
     sync::Arc,
     time::Duration,
 };
@@ -13,9 +12,13 @@ use marline_api::status::Reason;
 use marline_refs::Id;
 use tokio::{sync::Notify, time::Instant};
 
+use self::turns::Turns;
+pub use self::turns::{Lane, Line};
 use crate::{Failure, backoff, order::QUIET_WAIT};
 
 const RETRY_LIMIT: Duration = Duration::from_secs(20);
+/// A change older than this has been followed by whoever led then.
+const RECENT: Duration = Duration::from_secs(20);
 
 /// How many reconciles may run at once.
 #[derive(Clone, Copy, Debug)]
@@ -31,19 +34,18 @@ pub struct Limits {
 pub enum Priority {
     /// Something has changed.
     Urgent,
-    /// Something may have: a start, a poll or a retry.
+    /// Something may have: a start, a poll or a conflict.
     Routine,
+    /// A failure may have passed.
+    Retry,
 }
-
-pub type Lane = Arc<str>;
 
 #[derive(Default)]
 pub struct Queue {
     entries: HashMap<Id, Entry>,
-    waiting: [Turns; 2],
-    active: HashMap<Lane, usize>,
+    turns: Turns,
     timers: BTreeSet<(Instant, Id)>,
-    /// Whether anything pops it. If not, as in a dry run, there is nothing to wait for.
+    /// Whether anything pops it. If not, as on a standby or in a dry run, there is nothing to wait for.
     pub is_worked: bool,
     /// Signalled when there may be something to pop.
     pub signal: Arc<Notify>,
@@ -55,6 +57,8 @@ struct Entry {
     wanted: Option<Priority>,
     running: bool,
     failures: u32,
+    /// Whether its last turn met a failure that may pass.
+    has_failed: bool,
     due: Option<Instant>,
     /// Those that yielded to this one.
     followers: Vec<Id>,
@@ -75,12 +79,6 @@ pub struct Load {
     pub failing: BTreeMap<String, i64>,
 }
 
-#[derive(Default)]
-struct Turns {
-    order: VecDeque<Lane>,
-    lanes: HashMap<Lane, VecDeque<Id>>,
-}
-
 impl Queue {
     /// Makes `id` known. Only known objects can be woken.
     pub fn admit(&mut self, id: &Id, lane: Lane) {
@@ -93,15 +91,25 @@ impl Queue {
             return;
         }
         entry.wanted = Some(priority);
-        if !entry.running {
-            let Turns { order, lanes } = &mut self.waiting[priority as usize];
-            let lane = lanes.entry(entry.lane.clone()).or_insert_with(|| {
-                order.push_back(entry.lane.clone());
-                VecDeque::new()
-            });
-            lane.push_back(id.clone());
+        if self.is_worked && !entry.running {
+            self.turns.join((entry.lane.clone(), id.namespace.clone()), id, priority);
             self.signal.notify_one();
         }
+    }
+
+    /// Starts the work. Of all that was woken until now, which on a standby may be weeks of changes, only
+    /// what has changed lately or `is_unsettled` goes first.
+    pub fn open(&mut self, now: Instant, is_unsettled: impl Fn(&Id) -> bool) {
+        self.is_worked = true;
+        let mut woken = Vec::new();
+        for (id, entry) in &mut self.entries {
+            entry.changed.take_if(|changed| now - *changed > RECENT);
+            let is_urgent = entry.changed.is_some() || is_unsettled(id);
+            let priority = if is_urgent { Priority::Urgent } else { Priority::Routine };
+            woken.extend(entry.wanted.take().map(|_| (id.clone(), priority)));
+        }
+        woken.sort();
+        woken.iter().for_each(|(id, priority)| self.wake(id, *priority));
     }
 
     /// If `first` is waiting or running, arranges for `id` to be woken after it, and says so.
@@ -129,45 +137,26 @@ impl Queue {
         self.entries.get(id).is_some_and(|entry| entry.wanted.is_some())
     }
 
-    /// Starts the next object that may run. Its lane stays occupied until [`Self::vacate`].
-    pub fn pop(&mut self, limits: Limits, now: Instant) -> Option<(Id, Lane)> {
-        while self.next_due().is_some_and(|due| due <= now) {
+    /// Starts the next object that may run. Its place stays taken until [`Self::vacate`].
+    pub fn pop(&mut self, limits: Limits, now: Instant) -> Option<(Id, Line)> {
+        while self.timers.first().is_some_and(|(due, _)| *due <= now) {
             let (_, id) = self.timers.pop_first()?;
-            self.wake(&id, Priority::Routine);
+            let has_failed = self.entries.get(&id).is_some_and(|entry| entry.has_failed);
+            self.wake(&id, if has_failed { Priority::Retry } else { Priority::Routine });
         }
-        if self.active.values().sum::<usize>() >= limits.total {
-            return None;
-        }
-        for Turns { order, lanes } in &mut self.waiting {
-            while let Some(turn) =
-                order.iter().position(|lane| self.active.get(lane).is_none_or(|n| *n < limits.lane))
-            {
-                let lane = order.remove(turn)?;
-                let ids = lanes.get_mut(&lane)?;
-                let id = ids.pop_front()?;
-                if ids.is_empty() {
-                    lanes.remove(&lane);
-                } else {
-                    order.push_back(lane.clone());
-                }
-                // An object that became urgent left its routine place behind.
-                let entry =
-                    self.entries.get_mut(&id).filter(|entry| !entry.running && entry.wanted.is_some());
-                if let Some(entry) = entry {
-                    (entry.running, entry.wanted) = (true, None);
-                    entry.due.take().map(|due| self.timers.remove(&(due, id.clone())));
-                    *self.active.entry(lane.clone()).or_default() += 1;
-                    return Some((id, lane));
-                }
-            }
-        }
-        None
+        // An object that became more urgent left its earlier place behind.
+        let waits = |id: &Id, priority| {
+            self.entries.get(id).is_some_and(|entry| !entry.running && entry.wanted == Some(priority))
+        };
+        let (id, line) = self.turns.next(limits, now, waits)?;
+        let entry = self.entries.get_mut(&id)?;
+        (entry.running, entry.wanted) = (true, None);
+        entry.due.take().map(|due| self.timers.remove(&(due, id.clone())));
+        Some((id, line))
     }
 
-    pub fn vacate(&mut self, lane: &Lane) {
-        if let Some(count) = self.active.remove(lane).filter(|count| *count > 1) {
-            self.active.insert(lane.clone(), count - 1);
-        }
+    pub fn vacate(&mut self, line: &Line) {
+        self.turns.vacate(line);
         self.signal.notify_one();
     }
 
@@ -184,6 +173,10 @@ impl Queue {
             Err(Failure::Transient(_)) => (retry(100), entry.failures + 1),
         };
         (entry.running, entry.failures, entry.due) = (false, failures, after.map(|after| now + after));
+        let has_failed = matches!(outcome, Err(Failure::Transient(_)));
+        if std::mem::replace(&mut entry.has_failed, has_failed) {
+            self.turns.note_retry((entry.lane.clone(), id.namespace.clone()), has_failed, now);
+        }
         self.timers.extend(entry.due.map(|due| (due, id.clone())));
         let again = entry.wanted.take().map(|priority| (id.clone(), priority));
         let followers = std::mem::take(&mut entry.followers).into_iter().map(|id| (id, Priority::Urgent));
@@ -195,7 +188,9 @@ impl Queue {
 
     /// Notes that `id` has to follow a change made at `moment`.
     pub fn note_change(&mut self, id: &Id, moment: Instant) {
-        self.entries.get_mut(id).map(|entry| entry.changed.get_or_insert(moment));
+        if let Some(entry) = self.entries.get_mut(id) {
+            entry.changed = entry.changed.filter(|_| self.is_worked).or(Some(moment));
+        }
     }
 
     /// When the change was made that `id` has yet to follow.
@@ -223,7 +218,7 @@ impl Queue {
         entry.changed.take_if(|_| !is_on_its_way).filter(|_| entry.trouble.is_none())
     }
 
-    /// How it is doing, if it has any object.
+    /// How it is doing, if it is worked and has any object.
     pub fn load(&self, now: Instant) -> Option<Load> {
         let mut load = Load::default();
         for entry in self.entries.values() {
@@ -231,7 +226,7 @@ impl Queue {
             load.oldest_change = load.oldest_change.max(now - entry.changed.unwrap_or(now));
             entry.trouble.inspect(|reason| *load.failing.entry(reason.to_string()).or_default() += 1);
         }
-        (!self.entries.is_empty()).then_some(load)
+        (self.is_worked && !self.entries.is_empty()).then_some(load)
     }
 
     /// Forgets `id`, whose object is gone, unless it has been woken since its last turn.
@@ -241,84 +236,18 @@ impl Queue {
         }
     }
 
-    pub fn next_due(&self) -> Option<Instant> {
-        self.timers.first().map(|(due, _)| *due)
+    /// Forgets `id`, whose object is gone, unless the queue is worked and so gives it a last turn.
+    pub fn discard(&mut self, id: &Id) {
+        if !self.is_worked {
+            self.entries.remove(id);
+        }
+    }
+
+    /// When there may be something to pop that there was not at `now`.
+    pub fn next_due(&self, now: Instant) -> Option<Instant> {
+        self.timers.first().map(|(due, _)| *due).into_iter().chain(self.turns.next_due(now)).min()
     }
 }
 
 #[cfg(test)]
-mod tests {
-    use super::{Priority::*, *};
-
-    const WIDE: Limits = Limits { lane: 100, total: 100 };
-
-    /// A queue of objects named like `a1`, whose lane is the first letter.
-    fn queue(woken: &[(&str, Priority)]) -> Queue {
-        let mut queue = Queue::default();
-        for (name, priority) in woken {
-            queue.admit(&id(name), name[..1].into());
-            queue.wake(&id(name), *priority);
-        }
-        queue
-    }
-
-    fn id(name: &str) -> Id {
-        Id::secret("", name)
-    }
-
-    fn drain(queue: &mut Queue, limits: Limits, now: Instant) -> Vec<String> {
-        std::iter::from_fn(|| queue.pop(limits, now)).map(|(id, _)| id.name.to_string()).collect()
-    }
-
-    #[test]
-    fn changes_go_first_lanes_take_turns_and_nothing_runs_twice() {
-        let woken = [
-            ("c1", Routine),
-            ("a3", Routine),
-            ("a1", Urgent),
-            ("a2", Urgent),
-            ("b1", Urgent),
-            ("a3", Urgent),
-        ];
-        assert_eq!(drain(&mut queue(&woken), WIDE, Instant::now()), ["a1", "b1", "a2", "a3", "c1"]);
-    }
-
-    #[test]
-    fn a_full_lane_holds_up_only_itself() {
-        let (mut queue, limits) =
-            (queue(&[("a1", Urgent), ("a2", Urgent), ("b1", Routine)]), Limits { lane: 1, ..WIDE });
-        assert_eq!(drain(&mut queue, limits, Instant::now()), ["a1", "b1"]);
-        queue.vacate(&"a".into());
-        assert_eq!(drain(&mut queue, limits, Instant::now()), ["a2"]);
-    }
-
-    #[test]
-    fn a_change_during_a_turn_gives_one_more_and_followers_come_after() {
-        let (mut queue, now) = (queue(&[("a1", Urgent), ("a2", Urgent)]), Instant::now());
-        drain(&mut queue, WIDE, now);
-        assert!(queue.follow(&id("a2"), &id("a1")));
-        queue.finish(&id("a2"), &Err(Failure::Yielded), now);
-        (0..2).for_each(|_| queue.wake(&id("a1"), Urgent));
-        assert!(drain(&mut queue, WIDE, now).is_empty());
-        queue.finish(&id("a1"), &Ok(None), now);
-        assert_eq!(drain(&mut queue, WIDE, now), ["a1", "a2"]);
-    }
-
-    #[test]
-    fn retries_slow_down_to_a_limit_and_a_success_ends_them() {
-        let (mut queue, mut now) = (queue(&[("a1", Urgent)]), Instant::now());
-        let mut waits = Vec::new();
-        for _ in 0..30 {
-            assert_eq!(drain(&mut queue, WIDE, now), ["a1"]);
-            queue.finish(&id("a1"), &Err(Failure::Stale), now);
-            assert!(drain(&mut queue, WIDE, now).is_empty());
-            waits.push(queue.next_due().unwrap() - now);
-            now = queue.next_due().unwrap();
-        }
-        assert!(waits[..10].is_sorted() && (RETRY_LIMIT / 2..=RETRY_LIMIT).contains(&waits[29]));
-        queue.wake(&id("a1"), Urgent);
-        drain(&mut queue, WIDE, now - waits[29]);
-        queue.finish(&id("a1"), &Ok(None), now);
-        assert_eq!(queue.next_due(), None);
-    }
-}
+mod tests;

@@ -30,9 +30,12 @@ impl Client {
 }
 
 impl Runtime {
-    /// The source `id` as the server has it now, with its values.
+    /// The source `id` as the server has it now, with its values. Out of reach there is none.
     pub async fn fetch(self: &Arc<Self>, id: &Id) -> Result<Option<Source>, ApiError> {
-        self.watch_sources(&id.kind).await?;
+        if id.is_namespaced() && !self.client.reach.covers(&id.namespace) {
+            return Ok(None);
+        }
+        self.watch_sources(&id.kind, &id.namespace).await?;
         let ticket = self.index.lock().ticket(id);
         let source = self.client.source(id).await?;
         self.index.lock().fetched(id, ticket, source.clone());
@@ -55,7 +58,7 @@ impl Runtime {
 
     /// The sources that `all`, an id with no name at the end of an edge, stands for.
     pub async fn sources_in(self: &Arc<Self>, all: &Id) -> Result<Vec<Id>, Failure> {
-        self.watch_sources(&all.kind).await?;
+        self.watch_sources(&all.kind, &all.namespace).await?;
         let lock = self.index.lock().fetch_lock(all).ok_or(Failure::Stale)?;
         let _listing = lock.lock().await;
         let (ticket, mut listed) = (self.index.lock().ticket(all), Vec::new());
@@ -84,6 +87,7 @@ impl Runtime {
         if !is_valid(id) {
             return Err(Reason::InvalidInput.because(format_args!("{id} is not a valid name")).into());
         }
+        self.client.reach.check(id)?;
         let secrets = Resource::secrets();
         let is_creation = verb == Method::POST;
         let path = if is_creation { secrets.collection(&id.namespace) } else { secrets.path(id) };
@@ -114,16 +118,22 @@ impl Runtime {
         }
     }
 
-    /// Returns once changes to the sources of `kind` are followed, which they then are until the process ends.
-    /// It fails while Marline has no right to follow them.
-    pub(crate) async fn watch_sources(self: &Arc<Self>, kind: &Kind) -> Result<(), ApiError> {
-        let watch = if kind == Kind::secret() { &self.secret_watch } else { &self.config_map_watch };
+    /// Returns once changes to the sources of `kind` in `namespace` are followed, which they then are until
+    /// the process ends. It fails while Marline has no right to follow them.
+    pub(crate) async fn watch_sources(
+        self: &Arc<Self>,
+        kind: &Kind,
+        namespace: &str,
+    ) -> Result<(), ApiError> {
+        let resource = Resource::of_sources(kind);
+        let parts = self.client.reach.parts(&resource);
+        let Some(part) = parts.into_iter().find(|part| ["", namespace].contains(part)) else { return Ok(()) };
         let start = || {
             let (sender, outcome) = watch::channel(None);
-            tokio::spawn(self.clone().follow(Resource::of_sources(kind), sender));
+            tokio::spawn(self.clone().follow(resource, part.to_owned(), sender));
             outcome
         };
-        let mut outcome = watch.get_or_init(start).clone();
+        let mut outcome = self.source_watches.lock().entry(kind.id(part, "")).or_insert_with(start).clone();
         let outcome = outcome.wait_for(Option::is_some).await.ok().and_then(|outcome| outcome.clone());
         outcome.unwrap_or(Ok(()))
     }
@@ -131,6 +141,7 @@ impl Runtime {
     async fn follow(
         self: Arc<Self>,
         resource: Resource,
+        part: String,
         outcome: watch::Sender<Option<Result<(), ApiError>>>,
     ) {
         let handle = |event: Event| {
@@ -142,22 +153,21 @@ impl Runtime {
                 Event::Changed(Item { id, version, json }) if index.is_news(&id, version) => {
                     match Source::parse(json) {
                         Some(source) => index.changed(&id, version, Some(source)),
-                        None => index.distrust(&resource.kind),
+                        None => index.distrust(&resource.kind, &part),
                     }
                 }
                 Event::Deleted(Item { id, version, .. }) if index.is_news(&id, version) => {
                     index.changed(&id, version, None);
                 }
                 Event::Synced { .. } if outcome.send_replace(Some(Ok(()))).is_some() => {
-                    index.distrust(&resource.kind)
+                    index.distrust(&resource.kind, &part)
                 }
+                Event::Doubted => index.distrust(&resource.kind, &part),
                 Event::Refused(error) => drop(outcome.send_replace(Some(Err(error)))),
                 _ => {}
             }
         };
-        Watch { runtime: &self, resource: &resource, view: View::Whole, start: Start::Now, handle }
-            .run()
-            .await;
+        Watch::new(&self, &resource, &part, View::Whole, Start::Now, handle).run().await;
     }
 }
 

@@ -1,5 +1,7 @@
 //! Lists a kind in pages, then follows its changes, for as long as it is polled.
 
+mod list;
+
 use std::{io, time::Duration};
 
 use futures::{AsyncBufReadExt, TryStreamExt};
@@ -8,18 +10,20 @@ use http_body_util::BodyExt;
 use kube::client::Body;
 use marline_api::{meta, resource::Resource};
 use marline_refs::Id;
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use tokio::time::{Instant, sleep};
+use tokio::{
+    sync::watch::Receiver,
+    time::{Instant, sleep},
+};
 use tracing::{debug, warn};
 
-use crate::{ApiError, Client, Runtime, backoff, client::Call};
+use crate::{ApiError, Runtime, backoff, client::Call};
 
-/// Small, because even metadata can hold a whole object in an annotation.
-const PAGE: usize = 100;
 /// The server ends each watch after this long, so one that lasts longer has gone silent.
 const WATCH_SECONDS: u64 = 30;
+/// Listing more objects than this takes longer than the shortest watch, which is a second.
+const QUICK_LIST: usize = 2000;
 
 /// How much of each object a request asks for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,6 +60,10 @@ pub(crate) enum Start {
 
 /// What a watch has to tell.
 pub(crate) enum Event<'a> {
+    /// This process is taking over, and what it holds may be older than what its predecessor acted on.
+    Doubted,
+    /// It was not.
+    Confirmed,
     /// Changes may have been missed; a list follows.
     Restarted,
     /// An object of that list.
@@ -96,109 +104,77 @@ struct HeaderMeta {
 }
 
 #[derive(Deserialize)]
-struct Page<'a> {
-    metadata: HeaderMeta,
-    #[serde(borrow)]
-    items: Option<Vec<&'a RawValue>>,
-}
-
-#[derive(Deserialize)]
 struct Line<'a> {
     r#type: &'a str,
     object: &'a RawValue,
 }
 
-impl Client {
-    /// Hands `each` the JSON of every object at `path`, as the server has them now, until it returns
-    /// `false`. Returns the list's version.
-    pub async fn list(
-        &self,
-        path: &str,
-        view: View,
-        mut each: impl FnMut(&[u8]) -> bool,
-    ) -> Result<u64, ApiError> {
-        let view = if view == View::Whole { view } else { View::MetadataList };
-        let joint = if path.contains('?') { '&' } else { '?' };
-        let mut token = String::new();
-        loop {
-            let path = format!(
-                "{path}{joint}limit={PAGE}&continue={}",
-                utf8_percent_encode(&token, NON_ALPHANUMERIC)
-            );
-            let call = Call { view, ..Call::new(Method::GET, &path, None) };
-            let json = self.send(&call).await?;
-            let Page { metadata, items } = call.decode(&json)?;
-            if !items.into_iter().flatten().all(|item| each(item.get().as_bytes()))
-                || metadata.r#continue.is_empty()
-            {
-                return Ok(metadata.resource_version);
-            }
-            token = metadata.r#continue;
-        }
-    }
-
-    /// Whether any object at `path` is `wanted`, as the server has them now. A missing kind has none.
-    pub async fn any(
-        &self,
-        path: &str,
-        view: View,
-        mut wanted: impl FnMut(&[u8]) -> bool,
-    ) -> Result<bool, ApiError> {
-        let mut found = false;
-        let until_found = |json: &[u8]| {
-            found = wanted(json);
-            !found
-        };
-        match self.list(path, view, until_found).await {
-            Err(error) if error.code != 404 => Err(error),
-            _ => Ok(found),
-        }
-    }
-
-    async fn current_version(&self, resource: &Resource) -> Result<u64, ApiError> {
-        let path = format!("{}?limit=1", resource.collection(""));
-        let call = Call { view: View::MetadataList, ..Call::new(Method::GET, &path, None) };
-        Ok(call.decode::<Header>(&self.send(&call).await?)?.metadata.resource_version)
-    }
-}
-
 /// One kind being watched.
 pub(crate) struct Watch<'a, F> {
-    pub runtime: &'a Runtime,
-    pub resource: &'a Resource,
-    pub view: View,
-    pub start: Start,
-    pub handle: F,
+    runtime: &'a Runtime,
+    resource: &'a Resource,
+    /// A namespace, or if empty the whole cluster.
+    part: &'a str,
+    view: View,
+    start: Start,
+    handle: F,
+    /// How far it has got; `None` while a list is due.
+    version: Option<u64>,
+    /// How many objects the list had, and have been added since.
+    size: usize,
 }
 
-impl<F: FnMut(Event)> Watch<'_, F> {
+impl<'a, F: FnMut(Event)> Watch<'a, F> {
+    pub fn new(
+        runtime: &'a Runtime,
+        resource: &'a Resource,
+        part: &'a str,
+        view: View,
+        start: Start,
+        handle: F,
+    ) -> Self {
+        Self { runtime, resource, part, view, start, handle, version: None, size: 0 }
+    }
+
     /// Never returns. The kind may be missing, and may come and go.
     pub async fn run(mut self) {
+        let mut takeover = self.runtime.is_active.subscribe();
+        if *takeover.borrow_and_update() {
+            drop(takeover);
+            return self.keep_up(None).await;
+        }
+        tokio::select! { () = self.keep_up(None) => {}, _ = takeover.changed() => {} }
+        (self.handle)(Event::Doubted);
+        // A new watch that the server ends in good order has brought every change.
+        if self.size > QUICK_LIST && self.version.is_some() && self.follow(1).await.is_ok() {
+            (self.handle)(Event::Confirmed);
+            drop(takeover);
+            return self.keep_up(None).await;
+        }
+        self.version = None;
+        self.keep_up(Some(takeover)).await;
+    }
+
+    /// Never returns. It drops `takeover` once the API server has said what there is, or refused to.
+    async fn keep_up(&mut self, mut takeover: Option<Receiver<bool>>) {
         let mut crd_changes = self.runtime.crd_changes.subscribe();
-        let mut version = None;
-        let (mut failures, mut has_warned) = (0, false);
+        let (mut failures, mut has_warned, mut is_absent) = (0, false, false);
         loop {
-            let started = Instant::now();
-            let outcome = match &mut version {
-                Some(version) => self.follow(version).await,
-                None => match self.list().await {
-                    Ok(listed) => {
-                        version = Some(listed);
-                        continue;
-                    }
-                    Err(error) => Err(error),
-                },
-            };
+            let (started, is_listing) = (Instant::now(), self.version.is_none());
+            let outcome = if is_listing { self.list().await } else { self.follow(WATCH_SECONDS).await };
             if started.elapsed() > Duration::from_secs(1) {
                 failures = 0;
             }
             let mut limit = Duration::from_secs(3);
             match outcome {
+                Ok(()) if is_listing => {
+                    (takeover, is_absent) = (None, false);
+                    continue;
+                }
                 Ok(()) => {}
                 Err(error) if error.code == 404 => {
-                    version = None;
-                    (self.handle)(Event::Restarted);
-                    (self.handle)(Event::Synced { served: false });
+                    self.report_none(false);
+                    drop(takeover.take());
                     while !self.runtime.index.lock().crds.contains_key(&self.resource.crd()) {
                         crd_changes.changed().await.ok();
                         failures = 0;
@@ -207,46 +183,60 @@ impl<F: FnMut(Event)> Watch<'_, F> {
                     limit = Duration::from_mins(1);
                 }
                 Err(error) if error.code == 403 => {
-                    if !std::mem::replace(&mut has_warned, true) {
-                        warn!(%error, "watch is not allowed");
+                    if !self.runtime.client.is_for_lack_of(self.part, &error).await {
+                        if !std::mem::replace(&mut has_warned, true) {
+                            warn!(%error, "watch is not allowed");
+                        }
+                        (self.handle)(Event::Refused(error));
+                        is_absent = false;
+                    } else if !std::mem::replace(&mut is_absent, true) {
+                        self.report_none(true);
                     }
-                    (version, limit) = (None, Duration::from_secs(10));
-                    (self.handle)(Event::Refused(error));
+                    (self.version, takeover, limit) = (None, None, Duration::from_secs(10));
                 }
-                Err(error) if error.code == 410 => version = None,
+                Err(error) if error.code == 410 => self.version = None,
                 Err(error) if error.code == 429 => debug!(%error, "watch is throttled"),
                 Err(error) => warn!(%error, "watch failed"),
             }
             tokio::select! {
                 () = sleep(backoff::delay(failures, Duration::from_millis(2), limit)) => {}
-                _ = crd_changes.changed(), if version.is_none() => {}
+                _ = crd_changes.changed(), if self.version.is_none() => {}
             }
             failures += 1;
         }
     }
 
-    async fn list(&mut self) -> Result<u64, ApiError> {
-        let Self { runtime, resource, view, start, handle } = self;
-        handle(Event::Restarted);
-        let each = |json: &[u8]| {
-            item(resource, json).into_iter().for_each(|item| handle(Event::Listed(item)));
-            true
-        };
-        let version = match start {
-            Start::List => runtime.client.list(&resource.collection(""), *view, each).await?,
-            Start::Now => runtime.client.current_version(resource).await?,
-        };
-        handle(Event::Synced { served: true });
-        Ok(version)
+    fn report_none(&mut self, served: bool) {
+        self.version = None;
+        (self.handle)(Event::Restarted);
+        (self.handle)(Event::Synced { served });
     }
 
-    /// Follows the changes after `version`, moving it along, until the server ends the watch.
-    async fn follow(&mut self, version: &mut u64) -> Result<(), ApiError> {
-        let Self { runtime, resource, view, handle, .. } = self;
-        let query =
-            format!("watch=1&allowWatchBookmarks=1&timeoutSeconds={WATCH_SECONDS}&resourceVersion={version}");
-        let path = format!("{}?{query}", resource.collection(""));
-        let deadline = Duration::from_secs(WATCH_SECONDS + 5);
+    async fn list(&mut self) -> Result<(), ApiError> {
+        let Self { runtime, resource, part, view, start, handle, version, size } = self;
+        handle(Event::Restarted);
+        *size = 0;
+        let each = |json: &[u8]| {
+            item(resource, json).into_iter().for_each(|item| handle(Event::Listed(item)));
+            *size += 1;
+            true
+        };
+        let collection = resource.collection(part);
+        *version = Some(match start {
+            Start::List => runtime.client.list(&collection, *view, each).await?,
+            Start::Now => runtime.client.current_version(&collection).await?,
+        });
+        handle(Event::Synced { served: true });
+        Ok(())
+    }
+
+    /// Follows the changes after its version, moving that along, until the server ends the watch.
+    async fn follow(&mut self, seconds: u64) -> Result<(), ApiError> {
+        let Self { runtime, resource, part, view, start, handle, version, size } = self;
+        let from = version.unwrap_or_default();
+        let query = format!("watch=1&allowWatchBookmarks=1&timeoutSeconds={seconds}&resourceVersion={from}");
+        let path = format!("{}?{query}", resource.collection(part));
+        let deadline = Duration::from_secs(seconds + 5);
         let call = Call { view: *view, deadline, ..Call::new(Method::GET, &path, None) };
         let read = async |body: Body| {
             let mut lines = body.into_data_stream().map_err(io::Error::other).into_async_read();
@@ -262,7 +252,8 @@ impl<F: FnMut(Event)> Watch<'_, F> {
                     return Err(call.refusal(code as u16, json));
                 }
                 let item = item(resource, json).ok_or_else(|| call.error(410, "an event has no version"))?;
-                *version = item.version;
+                *version = Some(item.version);
+                *size += usize::from(r#type == "ADDED" && matches!(start, Start::List));
                 match r#type {
                     "ADDED" | "MODIFIED" => handle(Event::Changed(item)),
                     "DELETED" => handle(Event::Deleted(item)),
@@ -272,6 +263,11 @@ impl<F: FnMut(Event)> Watch<'_, F> {
         };
         runtime.client.stream(&call, read).await
     }
+}
+
+/// Whether `id` lies in `part`, a namespace or if empty the whole cluster.
+pub(crate) fn is_in(part: &str, id: &Id) -> bool {
+    part.is_empty() || *id.namespace == *part
 }
 
 fn item<'a>(resource: &Resource, json: &'a [u8]) -> Option<Item<'a>> {

@@ -1,6 +1,6 @@
 //! Drains a kind's queue into its controller.
 
-use std::{panic::AssertUnwindSafe, pin::pin, sync::Arc, time::Duration};
+use std::{collections::HashSet, panic::AssertUnwindSafe, pin::pin, sync::Arc, time::Duration};
 
 use futures::FutureExt;
 use marline_api::status::Reason;
@@ -11,7 +11,7 @@ use tracing::debug;
 
 use crate::{
     Failure, Limits, Object, Objects,
-    queue::{Lane, Queue},
+    queue::{Line, Queue},
 };
 
 /// A reconcile that takes longer is waiting rather than working, and gives its place to the next.
@@ -85,17 +85,18 @@ impl Tasks {
 async fn dispatch<C: Controller>(controller: &Arc<C>, turns: &TaskTracker) {
     let objects = controller.objects();
     objects.served().await;
-    let signal = objects.with_queue(|queue| {
-        queue.is_worked = true;
+    let unsettled: HashSet<Id> =
+        objects.all().iter().filter(|object| !object.is_settled()).map(|object| object.id.clone()).collect();
+    let signal = objects.with_queue(move |queue| {
+        queue.open(Instant::now(), |id| unsettled.contains(id));
         queue.signal.clone()
     });
     loop {
-        while let Some((id, lane)) =
-            objects.with_queue(|queue| queue.pop(controller.limits(), Instant::now()))
-        {
-            turns.spawn(turn(controller.clone(), id, lane));
+        let now = Instant::now();
+        while let Some((id, line)) = objects.with_queue(|queue| queue.pop(controller.limits(), now)) {
+            turns.spawn(turn(controller.clone(), id, line));
         }
-        let due = objects.with_queue(|queue| queue.next_due());
+        let due = objects.with_queue(|queue| queue.next_due(now));
         tokio::select! {
             () = signal.notified() => {}
             () = async { sleep_until(due.unwrap_or_else(Instant::now)).await }, if due.is_some() => {}
@@ -103,7 +104,7 @@ async fn dispatch<C: Controller>(controller: &Arc<C>, turns: &TaskTracker) {
     }
 }
 
-async fn turn<C: Controller>(controller: Arc<C>, id: Id, lane: Lane) {
+async fn turn<C: Controller>(controller: Arc<C>, id: Id, line: Line) {
     let objects = controller.objects();
     let (object, start) = (objects.get(&id), Instant::now());
     let work = async {
@@ -114,7 +115,7 @@ async fn turn<C: Controller>(controller: Arc<C>, id: Id, lane: Lane) {
     };
     let mut work = pin!(AssertUnwindSafe(work).catch_unwind());
     let quick = timeout(PATIENCE, &mut work).await;
-    objects.with_queue(|queue| queue.vacate(&lane));
+    objects.with_queue(|queue| queue.vacate(&line));
     let outcome = match quick {
         Ok(outcome) => outcome,
         Err(_) => work.await,

@@ -23,6 +23,8 @@ impl Definition<'_> {
         let Self { resource, versions, categories, mut columns, mut schema } = self;
         let status = &mut schema["properties"]["status"];
         status["type"] = "object".into();
+        // kstatus takes an object with no status for current, before any controller has seen it.
+        status["default"] = json!({"observedGeneration": -1});
         status["properties"]["observedGeneration"] = json!({"type": "integer", "format": "int64"});
         status["properties"]["conditions"] = conditions();
         columns.push(json!({"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}));

@@ -72,7 +72,7 @@ fn unresolved(reference: template::Reference, source: &Id, why: Unresolved) -> P
     let template::Reference { text, key, secret, .. } = reference;
     let Problem { reason, cause, .. } = why.problem(source, key);
     let because = match why {
-        Unresolved::NotGranted => cause,
+        Unresolved::NotGranted | Unresolved::OutOfScope => cause,
         Unresolved::NoSource => "the secret does not exist".to_owned(),
         Unresolved::NoKey => format!("the key '{key}' was not found in secret '{secret}'"),
     };

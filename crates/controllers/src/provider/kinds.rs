@@ -27,18 +27,21 @@ pub fn server(provider: &Id) -> String {
 /// Fails if Marline may not list one of the kinds of `catalog`. The API server says so even before a kind exists.
 pub async fn check_rights(client: &Client, catalog: &Catalog) -> Result<(), Failure> {
     let kinds = catalog.resources().chain(catalog.types.iter().flat_map(|ty| ty.targets()));
-    let check = async |resource: &Resource| match client
-        .any(&resource.collection(""), View::Metadata, |_| true)
+    let places =
+        kinds.flat_map(|resource| client.reach.parts(resource).into_iter().map(move |it| (resource, it)));
+    let check = async |(resource, part): (&Resource, &str)| match client
+        .any_of(resource, part, View::Metadata, |_| true)
         .await
     {
         Err(error) if error.code == 403 => Err(Failure::Transient(Reason::Forbidden.because(format_args!(
-            "Marline has no right to list {}; `marline rbac` prints the role that it needs",
-            resource.crd().name
+            "Marline has no right to list {}{}{part}; `marline rbac` prints the role that it needs",
+            resource.crd().name,
+            if part.is_empty() { "" } else { " in the namespace " }
         )))),
         // Any other failure is for the watch to deal with.
         _ => Ok(()),
     };
-    stream::iter(kinds.map(check).collect::<Vec<_>>()).buffered(8).try_collect().await
+    stream::iter(places.map(check).collect::<Vec<_>>()).buffered(8).try_collect().await
 }
 
 impl Providers {
@@ -91,20 +94,20 @@ impl Providers {
             .partition(|resource| matches!(&*resource.kind.name, "ProviderConfig" | "ClusterProviderConfig")))
     }
 
-    /// The first object of those `kinds` that `counts`, as the API server has them.
+    /// The first object of those `kinds` that `counts`, as the API server has them. Guests' objects count too.
     pub(super) async fn first_of(
         &self,
         kinds: &[Resource],
         counts: fn(&Meta) -> bool,
     ) -> Result<Option<Id>, Failure> {
-        let mut first = None;
+        let (client, mut first) = (self.objects.runtime.client.with_guests(), None);
         for resource in kinds {
             let note = |json: &[u8]| {
                 let meta = serde_json::from_slice::<Partial>(json).ok().map(|object| object.metadata);
                 first = meta.filter(counts).map(|meta| resource.kind.id(&meta.namespace, &meta.name));
                 first.is_some()
             };
-            if self.objects.runtime.client.any(&resource.collection(""), View::Metadata, note).await? {
+            if client.any_of(resource, "", View::Metadata, note).await? {
                 break;
             }
         }

@@ -21,7 +21,7 @@ impl Providers {
             if !groups.configs.iter().any(|config| kind.group.ends_with(&*config.kind.group)) {
                 continue;
             }
-            let driver = &self.release(&object, spec, &mapping).await?.driver;
+            let driver = &self.release(&object, &spec, &mapping).await?.driver;
             let catalog = driver.catalog.clone();
             let Some(resource): Option<&Resource> =
                 catalog.resources().find(|resource| resource.kind == *kind)

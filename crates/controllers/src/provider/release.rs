@@ -76,7 +76,7 @@ impl Choice {
     }
 
     /// `spec` with this choice in it, and the text of its mapping.
-    fn restore(self, mut spec: Spec) -> (Spec, String) {
+    pub fn restore(self, mut spec: Spec) -> (Spec, String) {
         let mapping;
         Self {
             source: spec.source,

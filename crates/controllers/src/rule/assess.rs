@@ -103,6 +103,9 @@ impl Assessor<'_> {
                 }
                 match self.reach(target, Role::Plugin, false, rules)? {
                     Err(Unresolved::NoSource) => continue,
+                    Err(why @ Unresolved::OutOfScope) => {
+                        self.report(why.problem(target, "").at(&reference.field), rules);
+                    }
                     Err(_) => {
                         let cause = format_args!(
                             "no ReferenceGrant lets it use {target}, so Kong serves requests without that plugin"
@@ -134,7 +137,9 @@ impl Assessor<'_> {
             let digest =
                 secret.as_ref().ok().and_then(|secret| input.digest(digest_key, secret.values.as_ref()?));
             let reading = match digest {
-                _ if matches!(secret, Err(Unresolved::NotGranted)) => Reading::Closed,
+                _ if matches!(secret, Err(Unresolved::NotGranted | Unresolved::OutOfScope)) => {
+                    Reading::Closed
+                }
                 None if !optional => Reading::Missing,
                 // With the name, equal values in two Secrets do not show as equal.
                 digest => Reading::Value(number(&format!("{name} {}", digest.unwrap_or_default()))),
@@ -161,6 +166,9 @@ impl Assessor<'_> {
         optional: bool,
         rules: &[&Rule],
     ) -> Result<Result<(), Unresolved>, Failure> {
+        if !self.shared.runtime.client.reach.covers(&target.namespace) {
+            return Ok(Err(Unresolved::OutOfScope));
+        }
         let found = match self.shared.look_up(target)? {
             Lookup::Found(found) => Some(found),
             Lookup::Missing => None,

@@ -49,16 +49,15 @@ pub async fn each_marked(
     let mut crds = Vec::new();
     let note =
         |crd: Meta| crds.extend(MARKABLE.iter().any(|start| crd.name.starts_with(start)).then_some(crd.name));
-    list(client, &Resource::crds().collection(""), note).await?;
+    list(client, &Resource::crds(), "", note).await?;
     let mut resources = vec![Resource::secrets()];
     for name in crds {
         let crd = client.get(&format!("{}/{name}", Resource::crds().collection("")), View::Whole).await?;
         resources.extend(crd.as_ref().and_then(Resource::of_crd));
     }
     for resource in &resources {
-        let path = format!("{}?labelSelector={IN_USE}", resource.collection(""));
         let found = |meta: Meta| each(resource, resource.kind.id(&meta.namespace, &meta.name), &meta);
-        match list(client, &path, found).await {
+        match list(client, resource, IN_USE, found).await {
             Err(error) if matches!(error.code, 403 | 404) && *resource != resources[0] => {}
             listed => listed?,
         }
@@ -66,10 +65,15 @@ pub async fn each_marked(
     Ok(())
 }
 
-async fn list(client: &Client, path: &str, mut each: impl FnMut(Meta)) -> Result<(), ApiError> {
+async fn list(
+    client: &Client,
+    resource: &Resource,
+    label: &str,
+    mut each: impl FnMut(Meta),
+) -> Result<(), ApiError> {
     let each = |json: &[u8]| {
         serde_json::from_slice(json).into_iter().for_each(|Partial { metadata }| each(metadata));
         true
     };
-    client.list(path, View::Metadata, each).await.map(drop)
+    client.list_of(resource, label, View::Metadata, each).await
 }

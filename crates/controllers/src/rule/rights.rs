@@ -14,7 +14,7 @@ use super::plan::{Plan, Rule};
 pub fn lacking(verbs: &str, resource: &Resource) -> Problem {
     let name = format!("{}.{}", resource.plural, resource.kind.group);
     Reason::Forbidden.because(format_args!(
-        "Marline may not {verbs} {} in all namespaces; `marline rbac` prints a role that lets it",
+        "Marline may not {verbs} {} in all namespaces that it serves; `marline rbac` prints a role that lets it",
         name.trim_end_matches('.')
     ))
 }
@@ -24,12 +24,17 @@ pub async fn review(client: &Client, plan: &Plan, rule: &Rule) -> Result<(), Fai
     let rights = rule.spec.rights(rule.related.iter().map(|(role, resource)| (*role, &resource.kind)));
     let resources = [&plan.resource].into_iter().chain(rule.related.iter().map(|(_, resource)| resource));
     for resource in resources.filter(|resource| rights[&resource.kind].contains(&"patch")) {
-        let attributes = json!({"verb": "patch", "group": resource.kind.group, "resource": resource.plural});
-        let path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
-        let reply =
-            client.write(Method::POST, path, &json!({"spec": {"resourceAttributes": attributes}})).await?;
-        if serde_json::from_slice::<Json>(&reply).unwrap_or_default()["status"]["allowed"] != true {
-            return Err(Failure::Transient(lacking("patch", resource)));
+        for namespace in client.reach.parts(resource) {
+            let (group, plural) = (&resource.kind.group, &resource.plural);
+            let attributes =
+                json!({"verb": "patch", "group": group, "resource": plural, "namespace": namespace});
+            let path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
+            let reply = client
+                .write(Method::POST, path, &json!({"spec": {"resourceAttributes": attributes}}))
+                .await?;
+            if serde_json::from_slice::<Json>(&reply).unwrap_or_default()["status"]["allowed"] != true {
+                return Err(Failure::Transient(lacking("patch", resource)));
+            }
         }
     }
     Ok(())

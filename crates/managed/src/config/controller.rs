@@ -127,7 +127,7 @@ impl ConfigController {
                         && self.counts(config, &user)
                 })
             };
-            if runtime.client.any(&resource.collection(&config.id.namespace), View::Whole, is_user).await? {
+            if runtime.client.any_of(resource, &config.id.namespace, View::Whole, is_user).await? {
                 return Ok(true);
             }
         }
@@ -144,7 +144,7 @@ pub async fn release_configs(runtime: &Arc<Runtime>, kinds: &[Resource]) -> Resu
             held.extend(config.map(|config| config.metadata).filter(|meta| meta.has_finalizer(IN_USE)));
             false
         };
-        runtime.client.any(&resource.collection(""), View::Metadata, note).await?;
+        runtime.client.any_of(resource, "", View::Metadata, note).await?;
         for mut meta in held {
             let id = resource.kind.id(&meta.namespace, &meta.name);
             State::of(runtime, &id).delete().await?;

@@ -58,12 +58,7 @@ impl Usages {
                 serde_json::from_slice::<Partial>(json)
                     .is_ok_and(|usage| self.reader.config(&usage.metadata).as_ref() == Some(config))
             };
-            if objects
-                .runtime
-                .client
-                .any(&objects.resource.collection(""), View::Metadata, is_of_config)
-                .await?
-            {
+            if objects.runtime.client.any_of(&objects.resource, "", View::Metadata, is_of_config).await? {
                 return Ok(true);
             }
         }

@@ -124,6 +124,7 @@ impl Pass<'_> {
     }
 
     fn value_of(&self, id: &Id, choice: &Choice) -> Result<String, Problem> {
+        self.family.runtime.client.reach.check(id)?;
         let target = self.family.get(id);
         let allowed = target.as_ref().and_then(|target| target.meta.annotation(ALLOW_NAMESPACES));
         if !self.family.runtime.permits(&self.object.id, id, allowed) {

@@ -102,11 +102,10 @@ impl Dependants {
         let is_output_hidden =
             consumer.writes.as_ref().is_some_and(|id| matches!(self.sources.get(id), Some(Sight::Hidden)));
 
+        let closed = [Reason::NotGranted, Reason::OutOfScope].map(|reason| reason.to_string());
         let state = match &consumer.role {
             // Anyone can name a Secret that is not shared with them, and must not hold its owner up.
-            _ if is_borrowing && failure.is_some_and(|it| it.reason == Reason::NotGranted.to_string()) => {
-                State::Untracked
-            }
+            _ if is_borrowing && failure.is_some_and(|it| closed.contains(&it.reason)) => State::Untracked,
             Role::Config | Role::Managed(Managed { updates: false, .. }) => State::Untracked,
             Role::Template(_) if is_output_hidden => State::Unknown,
             Role::Template(_) | Role::Managed(_)

@@ -4,9 +4,12 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use marline_api::{
-    Json, names,
+    Json,
+    installation::Roster,
+    names,
     resource::{Resource, Scope},
 };
+use marline_controllers::roster;
 use marline_manifest::Document;
 use marline_refs::{Id, Kind};
 use marline_runtime::{Client, View};
@@ -24,6 +27,14 @@ impl Library {
         Ok(match paths {
             [] => Self::Cluster(Client::for_user(cluster.config().await?)?),
             _ => Self::Files(marline_manifest::read(paths).complete()?),
+        })
+    }
+
+    /// Who serves what, if the cluster says.
+    pub async fn roster(&self) -> Result<Option<Roster>> {
+        Ok(match self {
+            Self::Files(_) => None,
+            Self::Cluster(client) => roster::read(client).await?,
         })
     }
 
@@ -79,9 +90,9 @@ impl Library {
     }
 }
 
-/// `kind` with the regular plural.
+/// `kind` with the regular plural, and the scope that gives the lesser rights.
 pub fn guess(kind: &Kind) -> Resource {
-    Resource::new(&format!("{}/v1", kind.group), &kind.name, Scope::Cluster)
+    Resource::new(&format!("{}/v1", kind.group), &kind.name, Scope::Namespaced)
 }
 
 /// Whether `kind` is one of Kubernetes' own.

@@ -1,10 +1,17 @@
 //! The chart, `marline rbac` and `marline uninstall`.
 
+mod gitops;
+mod sharing;
+
 use std::{fs, path::Path, sync::Arc};
 
 use anyhow::{Result, ensure};
 use marline_testkit::{Port, Process, Scratch, eventually, kong::Kong, programs};
-use tokio::process::Command;
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::TcpStream,
+    process::Command,
+};
 
 use crate::lab::*;
 
@@ -34,16 +41,24 @@ fn file(path: &str) -> Vec<Json> {
 /// The operator as the chart's pod would run it, but on loopback and with the lab's providers.
 struct Pod {
     process: Process,
-    _port: Port,
+    port: Port,
     _folder: Scratch,
 }
 
 impl Pod {
-    async fn start(lab: &Arc<Lab>, template: &Json) -> Self {
-        let (folder, port, spec) = (Scratch::new().unwrap(), Port::reserve().unwrap(), &template["spec"]);
-        let token = lab
-            .kubectl(&format!("create token {} -n ops", spec["serviceAccountName"].as_str().unwrap()))
-            .await;
+    /// Runs that of the release in `namespace`, and waits until it leads and is ready.
+    async fn start(lab: &Arc<Lab>, namespace: &str) -> Self {
+        let pod = Self::spawn(lab, namespace).await;
+        pod.logs(" ready\n").await;
+        pod
+    }
+
+    async fn spawn(lab: &Arc<Lab>, namespace: &str) -> Self {
+        let deployment = lab.within(namespace).await.handle("apps/v1", "Deployment", "marline").get().await;
+        let (folder, port) = (Scratch::new().unwrap(), Port::reserve().unwrap());
+        let spec = &deployment["spec"]["template"]["spec"];
+        let account = spec["serviceAccountName"].as_str().unwrap();
+        let token = lab.kubectl(&format!("create token {account} -n {namespace}")).await;
         let mut kubeconfig: Json =
             serde_json::from_slice(&fs::read(lab.cluster.kubeconfig()).unwrap()).unwrap();
         kubeconfig["users"][0]["user"]["token"] = token.trim().into();
@@ -68,14 +83,32 @@ impl Pod {
             .env("KUBECONFIG", folder.join("kubeconfig"))
             .env("TMPDIR", &*folder);
         let process = Process::spawn(command, &folder.join("log")).unwrap();
-        eventually("the operator to be ready", async || {
-            let log = process.log();
-            ensure!(log.lines().any(|line| line.ends_with(" ready")), "{log}");
+        Self { process, port, _folder: folder }
+    }
+
+    async fn logs(&self, text: &str) {
+        eventually(&format!("the operator to log '{text}'"), async || {
+            let log = self.process.log();
+            ensure!(log.contains(text), "{log}");
             Ok(())
         })
         .await;
-        Self { process, _port: port, _folder: folder }
     }
+
+    async fn is_ready(&self) -> bool {
+        let (mut probe, mut reply) = (TcpStream::connect(self.port.address()).await.unwrap(), String::new());
+        probe.write_all(b"GET /readyz HTTP/1.0\r\n\r\n").await.unwrap();
+        probe.read_to_string(&mut reply).await.unwrap();
+        reply.contains(" 200 ")
+    }
+}
+
+/// `marline rbac | kubectl apply -f -`
+async fn grant_rights(lab: &Lab) {
+    let (code, roles) = lab.marline("rbac").await;
+    assert_eq!(code, 0, "{roles}");
+    let roles = roles.lines().filter(|line| !line.starts_with("warning: ")).collect::<Vec<_>>().join("\n");
+    lab.cluster.kubectl(&["apply", "-f", "-"], &roles).await.unwrap();
 }
 
 async fn may(lab: &Lab, user: &str, request: &str) -> bool {
@@ -86,12 +119,23 @@ async fn may(lab: &Lab, user: &str, request: &str) -> bool {
 #[tokio::test]
 async fn the_chart_checks_its_values_and_the_generated_files_are_current() {
     helm(None, "lint --strict charts/marline").await.unwrap();
-    for (value, field) in
-        [("kong.protcet=true", "protcet"), ("replicas=two", "replicas"), ("logLevel=loud", "logLevel")]
-    {
+    for (value, field) in [
+        ("kong.protcet=true", "protcet"),
+        ("replicas=two", "replicas"),
+        ("logLevel=loud", "logLevel"),
+        ("namespaces={a,Shop}", "namespaces"),
+    ] {
         let refusal =
             helm(None, &format!("template charts/marline --set {value}")).await.unwrap_err().to_string();
         assert!(refusal.contains("schema") && refusal.contains(field), "{refusal}");
+    }
+    for (values, cause) in [
+        ("asGuest=true", "each need a list of namespaces"),
+        ("namespaces={a},asGuest=true,kong.protect=true", "are for the host"),
+        ("namespaces={a},guests.x={b},guests.y={b}", "guests.y: another installation has the namespace b"),
+    ] {
+        let refusal = helm(None, &format!("template charts/marline --set {values}")).await.unwrap_err();
+        assert!(refusal.to_string().contains(cause), "{refusal}");
     }
     let render = async |more: &str| {
         documents(
@@ -136,6 +180,12 @@ async fn rbac_prints_the_least_that_files_call_for() {
         serde_json::from_str::<Json>(rule).unwrap()["rules"],
         json!([{"apiGroups": ["apps"], "resources": ["replicasets"], "verbs": ["get", "list", "patch", "watch"]}])
     );
+
+    // With namespaces, a kind whose scope is not known gets no right beyond them.
+    let (_, output) = marline(&format!("rbac -o json --namespaces a {}", folder.display()), None).await;
+    let grants = output.lines().filter(|line| line.contains("replicasets"));
+    let place = |line| serde_json::from_str::<Json>(line).unwrap()["metadata"]["namespace"].clone();
+    assert_eq!(grants.map(place).collect::<Json>(), json!(["a", "marline-system"]));
 }
 
 #[tokio::test]
@@ -154,7 +204,7 @@ async fn the_chart_installs_an_operator_that_works_with_its_own_rights_and_leave
         .handle("rbac.authorization.k8s.io/v1", "ClusterRole", "marline")
         .until("has rules", |role| role["rules"].is_array())
         .await;
-    let pod = Pod::start(&lab, &template).await;
+    let pod = Pod::start(&lab, "ops").await;
 
     // A template and a workload need nothing more.
     let password = space.password("one").await;
@@ -207,10 +257,7 @@ async fn the_chart_installs_an_operator_that_works_with_its_own_rights_and_leave
         space.provider("kong", json!({"source": "builtin/kong"})).await,
     ];
     providers[0].says("Ready", "Forbidden", "marline rbac").await;
-    let (code, roles) = lab.marline("rbac").await;
-    assert_eq!(code, 0, "{roles}");
-    let roles = roles.lines().filter(|line| !line.starts_with("warning: ")).collect::<Vec<_>>().join("\n");
-    lab.cluster.kubectl(&["apply", "-f", "-"], &roles).await.unwrap();
+    grant_rights(&lab).await;
     for provider in &providers {
         provider.reason("Ready", "Available").await;
     }

@@ -264,7 +264,7 @@ async fn runaways_end_and_salted_outputs_outlast_the_worker_and_the_operator() {
     db.set("v", "sixth").await;
     tame.output("looped").holds("k", "sixthsixth").await;
     let slow = join_all(slow.iter().map(Handle::get)).await;
-    assert!(slow.iter().filter(|template| template["status"].is_null()).count() > 30);
+    assert!(slow.iter().filter(|template| template["status"]["conditions"].is_null()).count() > 30);
     lab.stop().await;
     assert!(!lab.operator().log().contains("unfinished"));
 }

@@ -1,9 +1,8 @@
 //! The operator as a process: what it writes and when, leadership, restarts and broken connections.
 
-use std::{
-    path::Path,
-    time::{Duration, Instant},
-};
+mod standby;
+
+use std::{path::Path, time::Duration};
 
 use anyhow::ensure;
 use marline_testkit::{Operator, Proxy, eventually, eventually_within, process, programs};
@@ -97,11 +96,11 @@ async fn only_the_leader_writes_and_a_standby_takes_over_after_a_stop_or_a_kill(
     assert_eq!(lease.get().await["spec"]["leaseDurationSeconds"], 15);
 
     // Released: the standby does not wait for the 15 seconds.
-    let stopped = Instant::now();
+    let first = lease.get().await["spec"]["holderIdentity"].take();
     lab.stop().await;
+    assert_ne!(lease.get().await["spec"]["holderIdentity"], first);
     source.set("k", "2").await;
     space.output("t").holds("k", "2").await;
-    assert!(stopped.elapsed() < Duration::from_secs(10));
 
     // Frozen: the next takes over at expiry, and the old leader exits when it wakes.
     let third = standby().await;

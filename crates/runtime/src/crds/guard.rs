@@ -2,7 +2,7 @@
 
 use marline_api::{
     Json,
-    resource::Resource,
+    resource::{Resource, Scope},
     status::{Problem, Reason},
 };
 use marline_compat::{Change, Class, Harm, Stored, diff, harms};
@@ -97,6 +97,9 @@ pub async fn harmed(
         found.extend(harms(version, new, &object).into_iter().map(|harm| (kind.id(namespace, name), harm)));
         true
     };
-    client.list(&format!("/apis/{}/{}/{}", old.group, version.name, old.plural), View::Whole, judge).await?;
+    let api_version = format!("{}/{}", old.group, version.name);
+    let scope = if old.namespaced { Scope::Namespaced } else { Scope::Cluster };
+    let resource = Resource { plural: old.plural.clone(), ..Resource::new(&api_version, &old.kind, scope) };
+    client.with_guests().list_of(&resource, "", View::Whole, judge).await?;
     Ok(found)
 }

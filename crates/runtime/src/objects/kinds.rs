@@ -1,6 +1,6 @@
 //! The ways to watch a kind: what is kept of each object, and what of it enters the graph.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use marline_api::{
     meta::{Meta, Partial},
@@ -15,6 +15,7 @@ use serde::{
 };
 use serde_json::value::RawValue;
 use tokio::sync::watch::Sender;
+use tracing::warn;
 
 use super::{Object, Objects, Reader};
 use crate::{Runtime, Tasks, View, index::Index};
@@ -149,12 +150,12 @@ impl<S: Send + Sync + 'static> Objects<S> {
         reader: Reader<S>,
         on_change: impl Fn(&mut Index, &Id, Option<&Object<S>>) + Send + Sync + 'static,
     ) -> Arc<Self> {
+        let parts = runtime.client.reach.parts(&resource).len();
         let objects = Arc::new(Self {
             resource,
             runtime: runtime.clone(),
             entries: Mutex::default(),
-            served: Sender::new(None),
-            refusal: Sender::new(None),
+            standings: Sender::new(vec![Default::default(); parts]),
             reader,
             on_change: Box::new(on_change),
         });
@@ -172,9 +173,21 @@ impl<S: DeserializeOwned + 'static> Reader<S> {
 impl Runtime {
     /// Follows what the resources of a kind have confirmed, until its controller starts. Otherwise a
     /// rotation could overtake them while their provider is still being loaded, or cannot be.
-    pub async fn stand_in(self: &Arc<Self>, resource: Resource) {
-        let tasks = Tasks::default();
-        self.stand_ins.lock().insert(resource.kind.clone(), tasks.clone());
-        Objects::<IgnoredAny>::observed(self, resource, &tasks).readable().await.ok();
+    ///
+    /// `places` are ids with no name, for the namespaces that have such resources. While Marline may not
+    /// list the kind, no change to what could be read from there is passed on.
+    pub async fn stand_in(self: &Arc<Self>, resource: Resource, places: BTreeSet<Id>) {
+        let (tasks, kind) = (Tasks::default(), resource.kind.clone());
+        let refusal = Objects::<IgnoredAny>::observed(self, resource, &tasks).readable().await.err();
+        let mut index = self.index.lock();
+        if index.queues.contains_key(&kind) {
+            return tasks.cancel();
+        }
+        if let Some(error) = refusal {
+            warn!(%error, "rotations that a {} may have to confirm are held", kind.name);
+            index.order.unseen.insert(kind.clone(), places);
+        }
+        drop(index);
+        self.stand_ins.lock().insert(kind, tasks);
     }
 }
