@@ -6,6 +6,7 @@
 mod chain;
 mod check;
 mod crd_diff;
+mod fairness;
 mod footprint;
 mod jinja;
 mod kafka;
@@ -21,6 +22,7 @@ mod roles;
 mod rules;
 mod samples;
 mod table;
+mod takeover;
 mod templates;
 mod tofu;
 mod watch;
@@ -108,6 +110,10 @@ enum Scenario {
     Check,
     /// `marline crd diff`
     CrdDiff,
+    /// A rotation beside a tenant with 10,000 failing roles, or a hung provider
+    Fairness,
+    /// A rotation just after the leader stops, or is killed
+    Takeover,
 }
 
 impl Scenario {
@@ -132,6 +138,8 @@ impl Scenario {
             Self::Jinja => jinja::run(setup).await,
             Self::Check => check::run(setup).await,
             Self::CrdDiff => crd_diff::run(setup).await,
+            Self::Fairness => fairness::run(size(10_000)).await,
+            Self::Takeover => Lab::measure(async |lab| takeover::run(lab, size(1000), size(300)).await).await,
         }
     }
 }

@@ -129,7 +129,10 @@ async fn it_outlives_silent_connections_and_an_api_server_restart() {
     proxy.freeze();
     source.set("k", "2").await;
     // If the Lease happens to get a new connection, only a watch's own deadline tells.
-    let is_followed = async || Ok(ensure!(space.output("t").get().await["data"]["k"] == "Mg=="));
+    let is_followed = async || {
+        ensure!(space.output("t").get().await["data"]["k"] == "Mg==");
+        Ok(())
+    };
     eventually_within(Duration::from_mins(1), "the output to follow", is_followed).await;
 
     // The restart expires every watch, so these changes are never sent as events.
