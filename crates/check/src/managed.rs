@@ -6,6 +6,7 @@ use marline_api::{
     Json,
     catalog::{Catalog, ManagedType},
     config,
+    confirmation::confirms_first,
     form::{self, Field, Secrecy, Type},
     inputs::Inputs,
     managed::{self, EXTERNAL_NAME, FOR_PROVIDER, INIT_PROVIDER, Spec},
@@ -30,7 +31,8 @@ pub struct Managed {
 
 pub fn read(object: &mut Object, value: &Json, catalog: &Catalog, ty: &Arc<ManagedType>) {
     let Ok(spec) = Spec::deserialize(value) else { return };
-    if let Err(problem) = managed::poll_interval(&object.meta) {
+    let flaws = [managed::poll_interval(&object.meta).err(), confirms_first(&object.meta).err()];
+    for problem in flaws.into_iter().flatten() {
         object.refuse(problem);
     }
     object.output = spec.connection_secret(&object.id).map(|id| (id, connection(ty)));
