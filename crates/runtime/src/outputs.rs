@@ -27,7 +27,7 @@ impl<S> Objects<S> {
             let published = current.as_ref().and_then(|current| current.meta.stamp()).unwrap_or_default();
             self.runtime.check_order(&object.id, &output.stamp.changed_since(&published)).await?;
         }
-        if current.as_ref().is_some_and(|current| !owner.is_linked(current)) {
+        if current.as_ref().map_or(!is_new, |current| !owner.is_linked(current)) {
             self.check_alive(object).await?;
         }
         let (verb, body) = match step {
@@ -88,7 +88,8 @@ impl<S> Objects<S> {
     }
 
     /// `kubectl delete --cascade=orphan` unlinks an output so that it stays. Linking it again, on the word
-    /// of a cache that has not seen the deletion, would have it collected after all.
+    /// of a cache that has not seen the deletion, would have it collected after all. And one that has been
+    /// collected would be created and collected again, for as long as the cache is behind.
     async fn check_alive(&self, object: &Object<S>) -> Result<(), Failure> {
         let live =
             self.runtime.client.get::<Partial>(&self.resource.path(&object.id), View::Metadata).await?;
