@@ -1,5 +1,6 @@
 //! Renders each TemplatedSecret into its Secret.
 
+mod formers;
 mod workers;
 
 use std::{sync::Arc, time::Duration};
@@ -13,7 +14,7 @@ use marline_api::{
 use marline_refs::Id;
 use marline_runtime::{Controller, Failure, Limits, Object, Objects, Runtime, Tasks};
 
-use self::workers::Workers;
+use self::{formers::Formers, workers::Workers};
 
 const SECRET_NAME: &str = "secretName";
 
@@ -21,6 +22,7 @@ const SECRET_NAME: &str = "secretName";
 pub struct TemplatedSecrets {
     objects: Arc<Objects<Spec>>,
     workers: Workers,
+    formers: Formers,
 }
 
 impl TemplatedSecrets {
@@ -28,7 +30,7 @@ impl TemplatedSecrets {
     pub fn watch(runtime: &Arc<Runtime>, tasks: &Tasks) -> Self {
         let edges = |id: &Id, spec: &Spec, _: &_| spec.edges(id);
         let objects = Objects::reconciled(runtime, templated_secret::resource(), tasks, edges);
-        Self { objects, workers: Workers::new(tasks) }
+        Self { objects, workers: Workers::new(tasks), formers: Formers::default() }
     }
 
     /// What would happen to the output of each. It only reads.
@@ -65,12 +67,12 @@ impl TemplatedSecrets {
 
     async fn write(&self, object: &Object<Spec>) -> Result<Id, Failure> {
         let output = self.render(object).await?;
-        self.objects.publish(object, &output).await?;
+        let published = self.objects.publish(object, &output).await;
+        self.formers.note(object, &output.id);
+        published?;
         // After a rename the new output comes first, so there is never none.
-        if let Some(former) =
-            object.status.get::<String>(SECRET_NAME).filter(|name| **name != *output.id.name)
-        {
-            self.objects.withdraw(object, &Id::secret(&object.id.namespace, &former)).await?;
+        for former in self.formers.of(&self.objects.runtime.client, object, &output.id).await? {
+            self.objects.withdraw(object, &former).await?;
         }
         Ok(output.id)
     }

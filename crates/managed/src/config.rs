@@ -124,7 +124,7 @@ impl Configs {
     /// they have worked, and before anything exists outside that only they can delete.
     pub async fn rely_on(&self, id: &Id, link: &Link) -> Result<(), Failure> {
         let _relying = self.releasing.read().await;
-        let mut is_kept = link.is_kept.lock().await;
+        let _keeping = link.keeping.lock().await;
         let (objects, config) = self.find(id)?;
         if config.meta.is_deleting() && !config.meta.has_finalizer(IN_USE) {
             return Err(Reason::SourceNotFound
@@ -133,9 +133,8 @@ impl Configs {
                 .into());
         }
         objects.edit(&config, |meta| meta.set_finalizer(IN_USE, true)).await?;
-        if !*is_kept && !link.retired.is_cancelled() {
+        if !link.retired.is_cancelled() {
             State::of(&self.runtime, id).save(&link.settings, &[]).await?;
-            *is_kept = true;
         }
         Ok(())
     }

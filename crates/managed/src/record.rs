@@ -34,6 +34,9 @@ pub struct Record {
     /// Set while the resource changes the password that its own config connects with.
     #[serde(skip_serializing_if = "OwnLogin::is_empty")]
     pub own_login: OwnLogin,
+    /// The connection Secrets that may exist. Each is on record before it is written, so no rename leaves one.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub connection_secrets: BTreeSet<Id>,
     /// The resource as last read, or as a change that succeeded left it.
     pub observed: Option<Observed>,
 }

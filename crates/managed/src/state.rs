@@ -75,10 +75,12 @@ impl<'a> State<'a> {
     }
 
     pub async fn delete(&self) -> Result<(), Failure> {
-        match self.runtime.fetch(&self.secret).await? {
-            Some(secret) => Ok(self.runtime.delete_secret(&secret).await?),
-            None => Ok(()),
+        if let Some(secret) = self.runtime.fetch(&self.secret).await? {
+            self.runtime.delete_secret(&secret).await?;
+            // Should the watch be behind, a namesake with the same state would take that for saved.
+            self.runtime.fetch(&self.secret).await?;
         }
+        Ok(())
     }
 }
 

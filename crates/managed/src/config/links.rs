@@ -40,8 +40,8 @@ pub struct Link {
     pub settings: Settings,
     /// Cancelled when the config has other settings.
     pub retired: CancellationToken,
-    /// Whether the settings are stored for deletions.
-    pub is_kept: tokio::sync::Mutex<bool>,
+    /// Held while one resource stores the settings for the deletions of all.
+    pub keeping: tokio::sync::Mutex<()>,
     /// Held while one resource polls for all.
     pub sweeping: tokio::sync::Mutex<()>,
     connection: OnceCell<Result<Box<dyn Connection>, (Fault, Instant)>>,
@@ -129,7 +129,7 @@ impl Link {
         Self {
             settings,
             retired: CancellationToken::new(),
-            is_kept: false.into(),
+            keeping: ().into(),
             sweeping: ().into(),
             connection: OnceCell::new(),
         }

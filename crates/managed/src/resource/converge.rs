@@ -36,6 +36,7 @@ impl Pass<'_> {
                 self.memory.poll_at = Some(self.family.next_poll(self.memory.interval));
             }
         }
+        self.memory.record.connection_secrets.extend(self.spec.connection_secret(&self.object.id));
         self.save().await?;
         self.annotate(&settings.values).await?;
         self.memory.settled = Some(self.fingerprint(&wanted, &settings)?);

@@ -183,8 +183,8 @@ impl Pass<'_> {
         if record.left_behind(&binding).is_some() {
             record.superseded.clear();
         }
-        let Record { claims, superseded, .. } = std::mem::take(record);
-        *record = Record { binding, id, claims, superseded, ..Record::default() };
+        let Record { claims, superseded, connection_secrets, .. } = std::mem::take(record);
+        *record = Record { binding, id, claims, superseded, connection_secrets, ..Record::default() };
     }
 
     /// The config that the resource was made through, if `config` leads to another system. It stays in use.

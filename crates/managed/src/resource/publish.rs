@@ -55,8 +55,12 @@ impl Pass<'_> {
             let output = managed::connection_output(secret.clone(), secrets.chain(mapped), stamp, purpose);
             self.objects.publish(self.object, &output).await?;
         }
-        if let Some(former) = former.filter(|former| Some(former) != secret.as_ref()) {
-            self.objects.withdraw(self.object, &former).await?;
+        let mut formers = record.connection_secrets.clone();
+        formers.extend(former);
+        for former in formers.iter().filter(|former| Some(*former) != secret.as_ref()) {
+            self.objects.withdraw(self.object, former).await?;
+            self.memory.record.connection_secrets.remove(former);
+            self.save().await?;
         }
         self.findings.connection_secret = Some(secret);
         Ok(())
