@@ -1,4 +1,4 @@
-//! `cargo xtask`: installs real servers into `.lab`, then runs the tests, the demo or the benchmark.
+//! `cargo xtask`: installs real servers into `.lab`, then runs the tests, the soak, the demo or the benchmark.
 
 mod cargo;
 mod conda;
@@ -8,6 +8,7 @@ mod pins;
 mod pip;
 
 use std::env;
+use std::ffi::OsStr;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Command, ExitCode};
@@ -24,6 +25,7 @@ Each command first installs the programs it needs from conda-forge, Maven Centra
 Commands:
   demo [--once]    Rotate a password on real servers, then stay up unless --once is given
   test [ARGS]...   Run every test; the arguments go to `cargo test`
+  soak [PART]...   Run the operator under faults: matrix, random and churn, or a round that failed
   bench [ARGS]...  Measure speed and memory; the arguments go to the benchmark
   install          Only install, for all of the above";
 
@@ -48,6 +50,15 @@ fn run() -> Result<ExitCode> {
         Some("test") => {
             install(&[Task::Test])?;
             cargo::command(&root, &["test", "--workspace", "--locked"])
+        }
+        Some("soak") => {
+            install(&[Task::Test])?;
+            // With the selection of `test`, so that the two share one build.
+            let mut soak = cargo::command(&root, &["test", "--workspace", "--locked", "--test", "e2e", "--"]);
+            let parts: Vec<_> = args.by_ref().collect();
+            soak.args(["--ignored", "--nocapture", "--exact", "faults::soak"]);
+            soak.env("MARLINE_SOAK", parts.join(OsStr::new(" ")));
+            soak
         }
         Some("bench") => {
             install(&[Task::Bench])?;

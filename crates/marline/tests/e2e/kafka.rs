@@ -22,18 +22,18 @@ use crate::lab::*;
 
 const CONFIGS: &str = "kafka.m.crossplane.io/v1alpha1";
 const CLUSTER_CONFIGS: &str = "kafka.crossplane.io/v1alpha1";
-const TOPICS: &str = "topic.kafka.m.crossplane.io/v1alpha1";
+pub const TOPICS: &str = "topic.kafka.m.crossplane.io/v1alpha1";
 const CLUSTER_TOPICS: &str = "topic.kafka.crossplane.io/v1alpha1";
-const ACLS: &str = "acl.kafka.m.crossplane.io/v1alpha1";
-const USERS: &str = "user.kafka.m.crossplane.io/v1alpha1";
+pub const ACLS: &str = "acl.kafka.m.crossplane.io/v1alpha1";
+pub const USERS: &str = "user.kafka.m.crossplane.io/v1alpha1";
 
-async fn broker() -> &'static Kafka {
+pub async fn broker() -> &'static Kafka {
     static KAFKA: OnceCell<Kafka> = OnceCell::const_new();
     KAFKA.get_or_init(async || Kafka::start().await.unwrap()).await
 }
 
 /// Has `lab` serve Kafka's kinds, with the shared broker as the default in each scope.
-async fn serve(lab: &Arc<Lab>) {
+pub async fn serve(lab: &Arc<Lab>) {
     let system = lab.within("marline-system").await;
     let provider = system.provider("kafka", json!({"source": "builtin/kafka"})).await;
     let (kafka, _) = tokio::join!(broker(), provider.reason("Ready", "Available"));
@@ -96,7 +96,7 @@ async fn look(resource: &Handle) -> Json {
 }
 
 /// Logs in with `credentials` as a client would, and reads `topic` if one is given.
-async fn visit(credentials: &Json, topic: Option<&str>) -> anyhow::Result<()> {
+pub async fn visit(credentials: &Json, topic: Option<&str>) -> anyhow::Result<()> {
     let (_, driver) =
         marline_kafka::load(provider::Spec::new("builtin/kafka", "", Vec::new()), Mapping::default())?;
     let values = serde_json::from_value(credentials.clone())?;

@@ -1,26 +1,28 @@
 //! Global KongClusterPlugins, synced to a stand-in for the Admin API.
 
+use std::sync::Arc;
+
 use anyhow::ensure;
 use marline_testkit::{Handle, eventually, kong::Kong};
 
 use crate::lab::*;
 
-const KONG: &str = "configuration.konghq.com/v1";
+pub const KONG: &str = "configuration.konghq.com/v1";
 const ADMIN: &str = "kong.marline.dev/v1alpha1";
-const SYNC: &str = "marline.dev/sync-global-plugins";
+pub const SYNC: &str = "marline.dev/sync-global-plugins";
 const MARKER: &str = "Zq9m";
 
-struct Site {
+pub struct Site {
     space: Space,
-    kong: Kong,
+    pub kong: Kong,
     crd: Handle,
-    config: Handle,
+    pub config: Handle,
 }
 
 impl Site {
     /// A gateway with a config that has not opted in.
-    async fn new() -> Self {
-        let (space, kong) = (Lab::own().await.space().await, Kong::start().await.unwrap());
+    pub async fn on(lab: &Arc<Lab>) -> Self {
+        let (space, kong) = (lab.space().await, Kong::start().await.unwrap());
         let crd = foreign_crd(&space.global(), KONG, "KongClusterPlugin", "Cluster", json!({})).await;
         space.provider("kong", json!({"source": "builtin/kong"})).await.reason("Ready", "Available").await;
         let mut config = json!({"url": kong.url()});
@@ -51,7 +53,7 @@ impl Site {
         self.space.global().apply(fields).await
     }
 
-    fn mirror(&self, name: &str) -> Handle {
+    pub fn mirror(&self, name: &str) -> Handle {
         self.space.global().handle(ADMIN, "Plugin", &format!("{name}.edge"))
     }
 
@@ -78,7 +80,7 @@ impl Site {
 
 #[tokio::test]
 async fn global_plugins_follow_their_secrets_and_keep_the_last_good_config() {
-    let site = Site::new().await;
+    let site = Site::on(&Lab::own().await).await;
     let (space, kong, lab) = (&site.space, &site.kong, &site.space.lab);
     let limits = space.secret("limits", "k", "minute: 5").await;
     site.plugin("limits", "rate-limiting", json!({"configFrom": site.source("limits"), "tags": ["team"]}))
@@ -159,7 +161,7 @@ async fn global_plugins_follow_their_secrets_and_keep_the_last_good_config() {
 
 #[tokio::test]
 async fn only_removing_a_plugin_takes_it_from_the_gateway_and_others_plugins_are_left_alone() {
-    let site = Site::new().await;
+    let site = Site::on(&Lab::own().await).await;
     let (kong, lab) = (&site.kong, &site.space.lab);
     site.config.annotate(SYNC, "true").await;
 

@@ -39,7 +39,10 @@ pub struct Space {
 impl Lab {
     /// A control plane of the test's own, with no operator yet.
     pub async fn bare() -> Arc<Self> {
-        let cluster = Cluster::start_audited().await.unwrap();
+        Self::on(Cluster::start_audited().await.unwrap())
+    }
+
+    pub fn on(cluster: Cluster) -> Arc<Self> {
         Arc::new(Self { cluster, operator: Mutex::default(), postgres: OnceCell::new() })
     }
 

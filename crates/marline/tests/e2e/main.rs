@@ -10,6 +10,7 @@ mod commands;
 mod compat;
 mod configs;
 mod consent;
+mod faults;
 mod install;
 mod jinja;
 mod kafka;

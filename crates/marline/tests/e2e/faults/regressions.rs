@@ -1,0 +1,56 @@
+//! What the soak has found, each in the shortest form that shows it.
+
+use marline_testkit::eventually;
+
+use super::{
+    scenario::Scenario::{self, *},
+    script::{
+        Edit::{self, *},
+        Fault::{self, *},
+        Schedule, Step,
+    },
+    stage::Stage,
+    user::User,
+};
+
+/// The audit also checks that every write has a precondition, which those of state once lacked.
+pub fn schedules() -> Vec<Schedule> {
+    vec![
+        // An output that was collected with its owner was created again, over and over.
+        schedule(Substitution, Rotate, Some((StaleObjects, 0)), &[Delete]),
+        // A nudge was sent twice.
+        schedule(Rule, Rotate, Some((LostReply, 0)), &[]),
+        // A nudge landed on a new object of the same name.
+        schedule(Rule, Rotate, Some((StaleObjects, 0)), &[Delete, Create]),
+        // An output that was renamed again before the status had its name was left behind.
+        schedule(Substitution, Revise, Some((ServerError, 1)), &[Revise]),
+        schedule(Scenario::User, Revise, Some((ServerError, 3)), &[Revise]),
+        // A resource whose spec had come to name a missing config could not be deleted.
+        schedule(Acl, Break, None, &[]),
+    ]
+}
+
+fn schedule(scenario: Scenario, edit: Edit, fault: Option<(Fault, usize)>, meanwhile: &[Edit]) -> Schedule {
+    let plain = |edit| Step { edits: vec![edit], ..Step::default() };
+    let struck = Step { fault, meanwhile: meanwhile.to_vec(), ..plain(edit) };
+    Schedule { scenario, steps: vec![plain(Create), struck, plain(Delete)] }
+}
+
+/// A config that came back while the watch still showed its former state did not keep its credentials, so its
+/// resources could not be deleted after those.
+pub async fn a_config_that_comes_back_keeps_its_credentials(stage: &Stage) {
+    let mut user = User::new(stage, Config).await.unwrap();
+    for (edit, is_behind) in [(Create, false), (Delete, true), (Create, true), (Delete, false)] {
+        match is_behind {
+            true => stage.proxy.watches().freeze(|watch| watch.is_of("secrets")),
+            false => stage.proxy.watches().thaw(),
+        }
+        if edit == Delete {
+            // Otherwise the deletion may not need what was kept.
+            user.make(&[Break]).await.unwrap();
+            eventually("the credentials to be missed", async || user.verify().await).await;
+        }
+        user.make(&[edit, Mend]).await.unwrap();
+        eventually(&format!("{edit:?} to be followed"), async || user.verify().await).await;
+    }
+}
