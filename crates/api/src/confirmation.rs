@@ -40,7 +40,7 @@ impl Confirmation {
     /// that it is to be made in may itself be waiting for the Secret.
     pub fn of(meta: &Meta, status: &Status) -> Option<Self> {
         let inputs =
-            status.get(CONFIRMS).filter(|_| !meta.is_deleting() && !meta.flag("crossplane.io/paused"))?;
+            status.get(CONFIRMS).filter(|_| !meta.is_deleting() && !meta.flag(crate::managed::PAUSED))?;
         // A stamp that a later release wrote confirms nothing that this one can see.
         let stamp = Stamp::deserialize(status.fields.get(CONFIRMED)?).unwrap_or_default();
         Some(Self { inputs, stamp })

@@ -34,7 +34,7 @@ pub const FOR_PROVIDER: &str = "spec.forProvider";
 /// The path of the arguments that a resource uses at creation only.
 pub const INIT_PROVIDER: &str = "spec.initProvider";
 
-const PAUSED: &str = "crossplane.io/paused";
+pub(crate) const PAUSED: &str = "crossplane.io/paused";
 
 /// The spec of a managed resource.
 #[derive(Default, Deserialize)]

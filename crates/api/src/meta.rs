@@ -42,6 +42,7 @@ pub struct Meta {
     #[serde(deserialize_with = "annotations")]
     pub annotations: Strings,
     pub finalizers: Vec<String>,
+    #[serde(deserialize_with = "fitted")]
     pub owner_references: Vec<OwnerReference>,
     /// Whether its managed fields name a writer besides Marline.
     #[serde(rename = "managedFields", deserialize_with = "names_others")]
@@ -140,6 +141,13 @@ pub fn later_release(what: impl Display) -> Problem {
 /// and a direct request say about one object.
 pub fn version<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
     String::deserialize(deserializer)?.parse().map_err(D::Error::custom)
+}
+
+/// Reads a list that is kept for every object, without the room for four that it would start with.
+pub(crate) fn fitted<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    deserializer: D,
+) -> Result<Vec<T>, D::Error> {
+    Box::<[T]>::deserialize(deserializer).map(Vec::from)
 }
 
 fn names_others<'de, D: Deserializer<'de>>(deserializer: D) -> Result<bool, D::Error> {

@@ -1,5 +1,30 @@
 //! The API server's rules for names, checked here so that errors can say which name is wrong.
 
+/// The field names that a CEL rule has to write as `__name__`.
+pub const CEL_RESERVED: [&str; 21] = [
+    "true",
+    "false",
+    "null",
+    "in",
+    "as",
+    "break",
+    "const",
+    "continue",
+    "else",
+    "for",
+    "function",
+    "if",
+    "import",
+    "let",
+    "loop",
+    "package",
+    "namespace",
+    "return",
+    "var",
+    "void",
+    "while",
+];
+
 /// Whether `name` can name a namespace or an API group's first part.
 pub fn is_dns_label(name: &str) -> bool {
     name.len() <= 63 && is_label(name)

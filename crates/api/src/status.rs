@@ -153,6 +153,7 @@ pub struct Status {
     /// The generation that this status is about.
     pub observed_generation: i64,
     /// At most one condition of each type.
+    #[serde(deserialize_with = "crate::meta::fitted")]
     pub conditions: Vec<Condition>,
     /// The fields particular to the kind.
     #[serde(flatten)]

@@ -141,7 +141,9 @@ impl Gateways {
 impl Controller for Gateways {
     type Spec = ();
 
-    const LIMITS: Limits = Limits { lane: 4, total: 4 };
+    fn limits(&self) -> Limits {
+        Limits { lane: 4, total: 4 }
+    }
 
     fn objects(&self) -> &Objects<()> {
         &self.configs

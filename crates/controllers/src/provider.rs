@@ -239,7 +239,9 @@ impl Providers {
 impl Controller for Providers {
     type Spec = Spec;
 
-    const LIMITS: Limits = Limits { lane: 4, total: 4 };
+    fn limits(&self) -> Limits {
+        Limits { lane: 4, total: 4 }
+    }
 
     fn objects(&self) -> &Objects<Spec> {
         &self.objects

@@ -92,7 +92,9 @@ impl Rules {
 impl Controller for Rules {
     type Spec = Spec;
 
-    const LIMITS: Limits = Limits { lane: 16, total: 16 };
+    fn limits(&self) -> Limits {
+        Limits { lane: 16, total: 16 }
+    }
 
     fn objects(&self) -> &Objects<Spec> {
         &self.objects

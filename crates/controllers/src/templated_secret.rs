@@ -12,7 +12,7 @@ use marline_api::{
     templated_secret::{self, Fault, Quick, Spec},
 };
 use marline_refs::Id;
-use marline_runtime::{Controller, Failure, Limits, Object, Objects, Runtime, Tasks};
+use marline_runtime::{Controller, Failure, Object, Objects, Runtime, Tasks};
 
 use self::{formers::Formers, workers::Workers};
 
@@ -80,8 +80,6 @@ impl TemplatedSecrets {
 
 impl Controller for TemplatedSecrets {
     type Spec = Spec;
-
-    const LIMITS: Limits = Limits { lane: 16, total: 32 };
 
     fn objects(&self) -> &Objects<Spec> {
         &self.objects

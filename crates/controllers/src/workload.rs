@@ -9,7 +9,7 @@ use marline_api::{
     workload::{self, Step, Workload},
 };
 use marline_refs::{Access, Id};
-use marline_runtime::{Controller, Failure, Limits, Object, Objects, Runtime, Severity, Tasks, View};
+use marline_runtime::{Controller, Failure, Object, Objects, Runtime, Severity, Tasks, View};
 use parking_lot::Mutex;
 use tracing::{info, warn};
 
@@ -91,8 +91,6 @@ impl Workloads {
 
 impl Controller for Workloads {
     type Spec = Workload;
-    const LIMITS: Limits = Limits { lane: 16, total: 32 };
-
     fn objects(&self) -> &Objects<Workload> {
         &self.objects
     }

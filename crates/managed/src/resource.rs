@@ -192,15 +192,13 @@ impl ResourceController {
 impl Controller for ResourceController {
     type Spec = Spec;
 
-    const LIMITS: Limits = Limits { lane: 10, total: 200 };
-
     fn objects(&self) -> &Objects<Spec> {
         &self.objects
     }
 
     /// A batch is as large as the passes under way. More would only queue at the API server.
     fn limits(&self) -> Limits {
-        if self.family.batches { Limits { lane: 32, ..Self::LIMITS } } else { Self::LIMITS }
+        Limits { lane: if self.family.batches { 32 } else { 10 }, total: 200 }
     }
 
     async fn reconcile(&self, object: &Object<Spec>) -> Result<Option<Duration>, Failure> {

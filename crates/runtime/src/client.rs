@@ -3,16 +3,21 @@
 //! It sends through kube's transport but reads the replies itself, because kube logs the body of a reply
 //! that it cannot decode.
 
-use std::{error::Error, sync::Arc, time::Duration};
+use std::{
+    error::Error,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use bytes::Bytes;
 use http::{Method, Request, Response, header};
 use kube::client::Body;
 use marline_api::{Json, installation::Reach, meta::MANAGER};
+use parking_lot::Mutex;
 use serde::{Deserialize, de::DeserializeOwned};
 use tokio::{sync::watch, time::Instant};
 
-use crate::{Metrics, View, transport};
+use crate::{Metrics, View, pace::Pace, transport};
 
 const DEADLINE: Duration = Duration::from_secs(30);
 
@@ -24,6 +29,9 @@ pub struct Client {
     pool: watch::Sender<kube::Client>,
     /// Until when this process may write.
     pub(crate) term: watch::Sender<Instant>,
+    /// The resource version at which the former leader was last at work.
+    pub(crate) handover: Arc<OnceLock<u64>>,
+    pub(crate) pace: Arc<Mutex<Pace>>,
     /// The part of the cluster that it works on.
     pub reach: Arc<Reach>,
     /// What the process counts.
@@ -91,6 +99,8 @@ impl Client {
             config: Arc::new(config),
             pool,
             term: watch::Sender::new(Instant::now()),
+            handover: Arc::default(),
+            pace: Arc::default(),
             reach: Arc::default(),
             metrics: Arc::default(),
         })
@@ -143,7 +153,16 @@ impl Client {
     pub(crate) async fn send(&self, call: &Call<'_>) -> Result<Bytes, ApiError> {
         let exchange =
             async |body: Body| body.collect_bytes().await.map_err(|error| call.error(0, root_cause(&error)));
-        self.stream(call, exchange).await
+        let (write, start) = ((call.verb != Method::GET).then(|| self.pace.lock().start()), Instant::now());
+        let reply = self.stream(call, exchange).await;
+        if let Some(write) = write {
+            self.pace.lock().end(
+                write,
+                reply.as_ref().map_or_else(|error| error.code, |_| 200),
+                start.elapsed(),
+            );
+        }
+        reply
     }
 
     /// Sends a request and has `read` take its body, all within the call's deadline.

@@ -214,7 +214,8 @@ impl Index {
             self.queues.get_mut(&reader.kind).into_iter().for_each(|queue| queue.note_change(reader, moment));
         }
         let affected = self.graph.affected_by(id);
-        self.wake(affected.iter().filter(|id| Some(*id) != except), Priority::Urgent);
+        let priority = Priority::of_change(affected.len());
+        self.wake(affected.iter().filter(|id| Some(*id) != except), priority);
     }
 
     fn is_read(&self, id: &Id) -> bool {
@@ -272,6 +273,19 @@ mod tests {
         assert_eq!(woken(&mut index), []);
         index.changed(&secret(), 5, Some(at(5)));
         assert_eq!((held(&index), woken(&mut index)), (Some(Some(7)), vec![consumer(Access::Reads)]));
+    }
+
+    #[test]
+    fn a_change_for_one_overtakes_a_change_for_many() {
+        let (mut index, wide) = (index(&[Access::Reads]), Id::secret("a", "wide"));
+        for n in 0..100 {
+            let reader = consumer(Access::Reads).kind.id("a", &n.to_string());
+            index.queues.get_mut(&reader.kind).unwrap().admit(&reader, "a".into());
+            index.set_edges(&reader, Origin::Declared, vec![Access::Reads.to(wide.clone())]);
+        }
+        index.changed(&wide, 5, Some(at(5)));
+        index.changed(&secret(), 6, Some(at(6)));
+        assert_eq!(woken(&mut index)[0], consumer(Access::Reads));
     }
 
     #[test]

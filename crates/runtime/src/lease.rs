@@ -127,6 +127,9 @@ impl Lease {
         let (started, now) = (Instant::now(), format!("{:.6}", Timestamp::now()));
         let mut lease = self.seen.0.clone();
         if self.holder() != self.identity {
+            if let Ok(version) = marline_api::meta::version(&lease["metadata"]["resourceVersion"]) {
+                self.client.handover.get_or_init(|| version);
+            }
             let transitions = lease["spec"]["leaseTransitions"].as_u64().map_or(0, |count| count + 1);
             lease["metadata"]["name"] = "marline".into();
             lease["spec"] = json!({

@@ -22,6 +22,7 @@ mod metrics;
 mod objects;
 mod order;
 mod outputs;
+mod pace;
 mod queue;
 pub mod random;
 mod report;

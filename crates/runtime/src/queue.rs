@@ -34,10 +34,19 @@ pub struct Limits {
 pub enum Priority {
     /// Something has changed.
     Urgent,
+    /// Something has changed for so many that a change for a few should not wait for them all.
+    Wide,
     /// Something may have: a start, a poll or a conflict.
     Routine,
     /// A failure may have passed.
     Retry,
+}
+
+impl Priority {
+    /// That of a change which wakes so many `objects`.
+    pub fn of_change(objects: usize) -> Self {
+        if objects > 32 { Self::Wide } else { Self::Urgent }
+    }
 }
 
 #[derive(Default)]

@@ -5,14 +5,16 @@
 
 use std::sync::Arc;
 
+use futures::future::join_all;
 use http::Method;
 use marline_api::{Json, meta::Partial, names, resource::Resource, source::Source, status::Reason};
-use marline_refs::{Id, Kind};
+use marline_refs::{Access, Id, Kind};
 use tokio::sync::watch;
 
 use crate::{
     ApiError, Client, Failure, Runtime, View,
     client::Call,
+    queue::Priority,
     watch::{Event, Item, Start, Watch},
 };
 
@@ -116,6 +118,20 @@ impl Runtime {
             Err(error) if error.code != 404 => Err(error),
             _ => Ok(()),
         }
+    }
+
+    /// Puts the readers of the Secrets that changed while nobody led ahead of the other start-up checks.
+    /// Nothing depends on it but the order, since every object is checked.
+    pub async fn hurry_missed_changes(self: Arc<Self>) {
+        let (Some(&version), secrets) = (self.client.handover.get(), Resource::secrets()) else { return };
+        let hurry = |event: Event| {
+            let Event::Changed(secret) = event else { return };
+            let mut index = self.index.lock();
+            let readers = Vec::from_iter(index.graph.consumers(Access::Reads, &secret.id).cloned());
+            index.wake(&readers, Priority::of_change(readers.len()));
+        };
+        let watch = |part| Watch::new(&self, &secrets, part, View::Metadata, Start::Now, hurry);
+        join_all(self.client.reach.parts(&secrets).into_iter().map(|part| watch(part).replay(version))).await;
     }
 
     /// Returns once changes to the sources of `kind` in `namespace` are followed, which they then are until

@@ -155,6 +155,12 @@ impl<'a, F: FnMut(Event)> Watch<'a, F> {
         self.keep_up(Some(takeover)).await;
     }
 
+    /// Tells of the changes after `version`, as far as the server still has them, for a second.
+    pub async fn replay(mut self, version: u64) {
+        self.version = Some(version);
+        self.follow(1).await.ok();
+    }
+
     /// Never returns. It drops `takeover` once the API server has said what there is, or refused to.
     async fn keep_up(&mut self, mut takeover: Option<Receiver<bool>>) {
         let mut crd_changes = self.runtime.crd_changes.subscribe();

@@ -22,15 +22,13 @@ pub trait Controller: Send + Sync + 'static {
     /// The spec of its objects.
     type Spec: Send + Sync;
 
-    /// How many of its reconciles may run at once.
-    const LIMITS: Limits;
-
     /// Its objects, from [`Objects::reconciled`].
     fn objects(&self) -> &Objects<Self::Spec>;
 
-    /// [`Self::LIMITS`], for a controller that knows better at run time.
+    /// How many of its reconciles may run at once. The default suits those that only wait for the API server.
     fn limits(&self) -> Limits {
-        Self::LIMITS
+        let window = self.objects().runtime.client.pace.lock().window();
+        Limits { lane: window, total: 2 * window }
     }
 
     /// Makes the world match `object`, and says when to look again if nothing changes.

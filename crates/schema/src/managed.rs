@@ -16,30 +16,6 @@ use crate::{
     },
 };
 
-const CEL_RESERVED: [&str; 21] = [
-    "true",
-    "false",
-    "null",
-    "in",
-    "as",
-    "break",
-    "const",
-    "continue",
-    "else",
-    "for",
-    "function",
-    "if",
-    "import",
-    "let",
-    "loop",
-    "package",
-    "namespace",
-    "return",
-    "var",
-    "void",
-    "while",
-];
-
 pub fn crd(catalog: &Catalog, ty: &ManagedType, scope: Scope) -> Json {
     let versions = ty.versions(scope);
     let writer = Writer { either_shape: versions.len() > 1, ..Writer::new(&ty.fields, scope) };
@@ -155,7 +131,11 @@ fn required_rule(field: &Field, writer: Writer) -> Option<Json> {
     ways.extend(field.target.iter().flat_map(|_| [field.resource_ref(), field.selector()]));
     let any_in = |part: &str| {
         let escape = |name: &String| {
-            if CEL_RESERVED.contains(&name.as_str()) { format!("__{name}__") } else { name.clone() }
+            if marline_api::names::CEL_RESERVED.contains(&name.as_str()) {
+                format!("__{name}__")
+            } else {
+                name.clone()
+            }
         };
         ways.iter().map(|name| format!("has(self.{part}.{})", escape(name))).collect::<Vec<_>>().join(" || ")
     };

@@ -1,20 +1,14 @@
-//! A running provider: its start, its configuration and its end.
+//! A running provider: its start and its configuration.
 
 use std::{fs, io, path::Path, time::Duration};
 
 use marline_cty::{Schema, Value};
-use tokio::{
-    io::BufReader,
-    task::JoinSet,
-    time::{sleep, timeout},
-};
+use tokio::{io::BufReader, task::JoinSet, time::timeout};
 
 use crate::{Error, ProviderSchema, confine, handshake, process::Process, rpc::Connection, wire};
 
 /// Generous, because the largest providers are most of a gigabyte to page in.
 const LAUNCH_DEADLINE: Duration = Duration::from_secs(60);
-const SHUTDOWN_DEADLINE: Duration = Duration::from_secs(2);
-const EXIT_POLL: Duration = Duration::from_millis(5);
 
 /// The first release with write-only attributes.
 const TERRAFORM_VERSION: &str = "1.11.0";
@@ -81,19 +75,6 @@ impl Plugin {
     /// Whether the process is alive and connected. Once false it stays so: launch another.
     pub fn is_running(&self) -> bool {
         self.process.is_running() && !self.connection.is_broken()
-    }
-
-    /// Asks the provider to exit, and kills it after two seconds. Calls under way lose their answers.
-    pub async fn shutdown(&self) {
-        let exit = async {
-            self.connection.request_shutdown().await;
-            while self.process.is_running() {
-                sleep(EXIT_POLL).await;
-            }
-        };
-        if timeout(SHUTDOWN_DEADLINE, exit).await.is_err() {
-            self.process.kill();
-        }
     }
 
     /// The provider's schema, with the resource types that `wanted` accepts.

@@ -69,11 +69,6 @@ impl Connection {
         })
     }
 
-    /// Asks the provider to exit. It usually does so without answering.
-    pub(crate) async fn request_shutdown(&self) {
-        let _ = self.unary::<(), ()>(PathAndQuery::from_static("/plugin.GRPCController/Shutdown"), ()).await;
-    }
-
     /// Discards what the provider prints after its handshake. Unread, that would block it.
     pub(crate) fn drain_stdio(&self) -> impl Future<Output = Result<(), Status>> + use<> {
         let channel = self.channel.clone();

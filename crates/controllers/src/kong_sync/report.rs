@@ -76,7 +76,9 @@ impl Reports {
 impl Controller for Reports {
     type Spec = Mirror;
 
-    const LIMITS: Limits = Limits { lane: 4, total: 4 };
+    fn limits(&self) -> Limits {
+        Limits { lane: 4, total: 4 }
+    }
 
     fn objects(&self) -> &Objects<Mirror> {
         &self.mirrors

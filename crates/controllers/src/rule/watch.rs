@@ -134,7 +134,7 @@ impl Watch {
                 sleep(backoff::delay(failures, Duration::from_millis(5), Duration::from_secs(5))).await;
             }
         };
-        stream::iter(self.objects.all()).for_each_concurrent(Self::LIMITS.lane, enter).await;
+        stream::iter(self.objects.all()).for_each_concurrent(self.limits().lane, enter).await;
         shared.keep_only(kind, |id| self.objects.get(&id.facet(Facet::Guarded)).is_some());
         self.has_caught_up.store(true, SeqCst);
         shared.announce_progress();

@@ -30,7 +30,9 @@ pub struct ConfigController {
 impl Controller for ConfigController {
     type Spec = Spec;
 
-    const LIMITS: Limits = Limits { lane: 16, total: 32 };
+    fn limits(&self) -> Limits {
+        Limits { lane: 16, total: 32 }
+    }
 
     fn objects(&self) -> &Objects<Spec> {
         &self.objects

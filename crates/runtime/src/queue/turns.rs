@@ -27,7 +27,7 @@ pub type Line = (Lane, Arc<str>);
 #[derive(Default)]
 pub struct Turns {
     /// By priority.
-    waiting: [Waiting; 3],
+    waiting: [Waiting; 4],
     /// How many places are taken.
     in_lane: HashMap<Lane, usize>,
     in_line: HashMap<Line, usize>,
@@ -61,7 +61,7 @@ impl Turns {
         if self.in_lane.values().sum::<usize>() >= limits.total {
             return None;
         }
-        for priority in [Priority::Urgent, Priority::Routine, Priority::Retry] {
+        for priority in [Priority::Urgent, Priority::Wide, Priority::Routine, Priority::Retry] {
             let is_resting = |line: &Line| {
                 priority == Priority::Retry && self.paced.get(line).is_some_and(|until| *until > now)
             };

@@ -83,7 +83,8 @@ async fn a_destroy_is_planned_without_a_provider_that_has_no_say() {
     let resource = postgresql.resource();
     let value = resource.schema.block.conform(&json!({"id": "app", "name": "app"})).unwrap();
     let prior = Instance { value, private: Vec::new(), identity: None };
-    postgresql.plugin.shutdown().await;
+    let pid = rustix::process::Pid::from_raw(postgresql.plugin.pid() as i32).unwrap();
+    rustix::process::kill_process(pid, rustix::process::Signal::KILL).unwrap();
 
     let plan = postgresql.plugin.plan(resource, Some(&prior), None).await.unwrap();
     assert_eq!(plan.planned, Value::Null);

@@ -6,13 +6,11 @@ use std::{
 };
 
 use marline_tfplugin::{Error, Plugin};
-use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
 use tempfile::TempDir;
 use tokio::{
     io::{AsyncBufReadExt, BufReader},
     process::Command,
-    runtime,
-    time::{self, Instant},
+    runtime, time,
 };
 
 use crate::{RANDOM, launch};
@@ -37,24 +35,6 @@ async fn dropping_leaves_no_process_not_even_a_zombie() {
     assert!(plugin.is_running() && entry.exists());
     drop(plugin);
     assert!(!entry.exists());
-}
-
-#[tokio::test]
-async fn shutdown_is_graceful_and_then_forceful() {
-    let grace = Duration::from_secs(2);
-    for hung in [false, true] {
-        let plugin = launch(RANDOM, &[]).await;
-        if hung {
-            let pid = Pid::from_raw(plugin.pid() as i32).unwrap();
-            kill_process(pid, Signal::STOP).unwrap();
-            // Its other threads run on until one has taken the signal.
-            waitid(WaitId::Pid(pid), WaitIdOptions::STOPPED).unwrap();
-        }
-        let start = Instant::now();
-        plugin.shutdown().await;
-        assert_eq!(start.elapsed() >= grace, hung);
-        assert!(!plugin.is_running() && !proc(plugin.pid()).exists());
-    }
 }
 
 #[tokio::test]

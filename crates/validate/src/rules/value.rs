@@ -8,34 +8,12 @@ use kube_cel::cel::{
     objects::{Key, Map},
 };
 
+use marline_api::names::CEL_RESERVED;
+
 use crate::{
     Json,
     schema::{Schema, Type},
 };
-
-const RESERVED: [&str; 21] = [
-    "true",
-    "false",
-    "null",
-    "in",
-    "as",
-    "break",
-    "const",
-    "continue",
-    "else",
-    "for",
-    "function",
-    "if",
-    "import",
-    "let",
-    "loop",
-    "package",
-    "namespace",
-    "return",
-    "var",
-    "void",
-    "while",
-];
 
 /// `value`, with the types that `schema` gives it.
 pub fn convert(schema: Option<&Schema>, value: &Json, is_root: bool) -> Value {
@@ -68,7 +46,7 @@ pub fn convert(schema: Option<&Schema>, value: &Json, is_root: bool) -> Value {
                 } else if !field.is_null() {
                     let value = convert(schema.and_then(|schema| schema.member(name)), field, false);
                     // A reserved word may be written either way.
-                    if RESERVED.contains(&name.as_str()) {
+                    if CEL_RESERVED.contains(&name.as_str()) {
                         put(format!("__{name}__"), value.clone());
                     }
                     put(escape(name), value);
@@ -108,7 +86,7 @@ pub fn field_for<'a>(schema: &'a Schema, identifier: &str) -> Option<(&'a str, &
     let reserved = identifier.strip_prefix("__").and_then(|word| word.strip_suffix("__"));
     let plain = schema
         .properties
-        .get_key_value(reserved.filter(|word| RESERVED.contains(word)).unwrap_or(identifier));
+        .get_key_value(reserved.filter(|word| CEL_RESERVED.contains(word)).unwrap_or(identifier));
     let found = plain.or_else(|| schema.properties.iter().find(|(name, _)| escape(name) == identifier));
     found.map(|(name, field)| (name.as_str(), &**field))
 }

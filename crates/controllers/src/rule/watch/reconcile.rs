@@ -8,7 +8,7 @@ use marline_api::{
     rule::{Baseline, NUDGE, Nudge},
 };
 use marline_refs::{Facet, Id, Input};
-use marline_runtime::{Controller, Failure, Limits, Object, Objects, Severity, View};
+use marline_runtime::{Controller, Failure, Object, Objects, Severity, View};
 use serde_json::json;
 use tracing::warn;
 
@@ -129,8 +129,6 @@ impl Watch {
 
 impl Controller for Watch {
     type Spec = Seen;
-
-    const LIMITS: Limits = Limits { lane: 16, total: 32 };
 
     fn objects(&self) -> &Objects<Seen> {
         &self.objects
