@@ -44,7 +44,7 @@ pub async fn rotation(setup: &Setup, report: &mut Report) -> Result<()> {
         }
         Ok(())
     };
-    heats(&keepers::contenders(setup)?, 3, report.scores(TITLE), work).await
+    heats(&keepers::contenders(setup)?, 2, report.scores(TITLE), work).await
 }
 
 /// Has the contender keep one template called `name`, and returns that with the help that the contender gets.

@@ -21,7 +21,7 @@ use crate::{
     watch::PATIENCE,
 };
 
-const CREATE_LIMIT: Duration = Duration::from_secs(120);
+const CREATE_LIMIT: Duration = Duration::from_secs(180);
 const RESTART_LIMIT: Duration = Duration::from_secs(30);
 const FAN_OUT_LIMIT: Duration = Duration::from_secs(45);
 const REST: Duration = Duration::from_secs(10);

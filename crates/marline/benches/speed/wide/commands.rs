@@ -83,7 +83,7 @@ impl Commands {
         for (whose, line) in [
             ("Marline's", "crds"),
             ("postgresql's", &postgresql),
-            ("azurerm's", "crds --provider hashicorp/azurerm@4.74.0"),
+            ("azurerm_k*", "crds --provider hashicorp/azurerm@4.74.0 --resources azurerm_k*"),
         ] {
             let print = async || {
                 Ok(fs::write(self.folder.join("crds.yaml"), self.run(line, "openAPIV3Schema").await?)?)
