@@ -118,6 +118,11 @@ impl Providers {
         let plan = async {
             let release = self.release(object, &spec, &mapping).await?;
             self.latest.lock().insert(object.id.clone(), release.clone());
+            // After a takeover, what the former leader served need not wait until each CRD is checked again.
+            let running = self.serving.lock().get(&object.id).cloned();
+            if let Some(running) = running.filter(|running| Arc::ptr_eq(&running.release, &release)) {
+                running.work().await?;
+            }
             self.plan(&object.id, release).await
         };
         let refusal = match plan.await {

@@ -19,6 +19,8 @@ const HEAD_START: Duration = Duration::from_secs(2);
 const TERM: Duration = Duration::from_secs(10);
 const RENEWAL: Duration = Duration::from_secs(3);
 const RETRY: Duration = Duration::from_millis(500);
+/// How often a standby looks.
+const POLL: Duration = Duration::from_millis(250);
 
 /// This process's part in the election.
 pub struct Lease {
@@ -44,9 +46,12 @@ impl Lease {
                 Ok(true) => return info!(identity = self.identity, "leading"),
                 Ok(false) => standing_by(),
                 Err(error) if error.code == 409 => {}
-                Err(error) => warn!(%error, "cannot take part in the election"),
+                Err(error) => {
+                    warn!(%error, "cannot take part in the election");
+                    sleep(RETRY).await;
+                }
             }
-            sleep(RETRY).await;
+            sleep(POLL).await;
         }
     }
 
