@@ -68,6 +68,8 @@ struct Entry {
     failures: u32,
     /// Whether its last turn met a failure that may pass.
     has_failed: bool,
+    /// Whether its last turn gave way to another object, and so left its work undone.
+    has_yielded: bool,
     due: Option<Instant>,
     /// Those that yielded to this one.
     followers: Vec<Id>,
@@ -136,9 +138,8 @@ impl Queue {
 
     /// Whether `id` is waiting for its turn, has it, or is going to try again.
     pub fn is_busy(&self, id: &Id) -> bool {
-        self.entries
-            .get(id)
-            .is_some_and(|entry| entry.running || entry.wanted.is_some() || entry.failures > 0)
+        let is_busy = |it: &Entry| it.running || it.wanted.is_some() || it.has_yielded || it.failures > 0;
+        self.entries.get(id).is_some_and(is_busy)
     }
 
     /// Whether `id` has been woken since its present turn began.
@@ -182,6 +183,7 @@ impl Queue {
             Err(Failure::Transient(_)) => (retry(100), entry.failures + 1),
         };
         (entry.running, entry.failures, entry.due) = (false, failures, after.map(|after| now + after));
+        entry.has_yielded = matches!(outcome, Err(Failure::Yielded));
         let has_failed = matches!(outcome, Err(Failure::Transient(_)));
         if std::mem::replace(&mut entry.has_failed, has_failed) {
             self.turns.note_retry((entry.lane.clone(), id.namespace.clone()), has_failed, now);

@@ -163,7 +163,13 @@ async fn resources_that_select_each_other_come_to_rest() {
         let spec = json!({"forProvider": {"rolesSelector": {"matchLabels": {"team": "x"}}}});
         space.make_with(PG, "Role", json!({"name": name, "labels": {"team": "x"}}), spec).await;
     }
+    let listing = format!("get roles.postgresql.m.marline.dev -n {} -o wide", space.name);
+    let has_cycle = async || lab.kubectl(&listing).await.contains("Cycle");
+    marline_testkit::eventually("the cycle to be reported", async || {
+        anyhow::ensure!(has_cycle().await, "it is not");
+        Ok(())
+    })
+    .await;
     lab.settle().await;
-    let reasons = lab.kubectl(&format!("get roles.postgresql.m.marline.dev -n {} -o wide", space.name)).await;
-    assert!(reasons.contains("Cycle"), "{reasons}");
+    assert!(has_cycle().await);
 }

@@ -15,6 +15,8 @@ use crate::Limits;
 
 const KINDS: [&str; 3] = ["Template", "Role", "Workload"];
 
+type Outcome = Result<Option<Duration>, Failure>;
+
 #[derive(Default)]
 struct World {
     index: Index,
@@ -76,26 +78,41 @@ impl World {
         *acted = (stamp, acted.1 + 1);
     }
 
+    /// The first half of a turn. The second, in which a status would be written, takes time too.
+    fn begin(&mut self, id: &Id) -> Outcome {
+        let writers = self.index.writers_above(id);
+        let queue = self.index.queues.get_mut(&id.kind).unwrap();
+        if writers.iter().any(|writer| queue.follow(id, writer)) {
+            return Err(Failure::Yielded);
+        }
+        let changed = self.inputs(id).0.changed_since(&self.acted[id].0);
+        if !changed.is_empty() {
+            let Ok(awaited) = self.index.awaited(id, &changed) else { panic!("all sources are known") };
+            match awaited.filter(|_| &*id.kind.name != "Role") {
+                Some(awaited) => return Err(self.index.hold_back(id, &changed, awaited)),
+                None => self.act(id),
+            }
+        }
+        Ok(None)
+    }
+
     /// Runs until nothing is left to do, but for the turns of `stuck`, which stay under way.
-    fn run(&mut self, running: &mut Vec<Id>, stuck: Option<&Id>, random: &mut fastrand::Rng) {
-        let (limits, now) = (Limits { lane: usize::MAX, total: usize::MAX }, Instant::now());
+    fn run(&mut self, turns: &mut Vec<(Id, Option<Outcome>)>, stuck: Option<&Id>, random: &mut fastrand::Rng) {
+        let (limits, now) = (Limits { lane: 100, total: 100 }, Instant::now());
         for _ in 0..10_000 {
             for kind in KINDS {
                 let queue = self.index.queues.get_mut(&Kind::new("", kind)).unwrap();
-                running.extend(std::iter::from_fn(|| queue.pop(limits, now)).map(|(id, _)| id));
+                turns.extend(std::iter::from_fn(|| queue.pop(limits, now)).map(|(id, _)| (id, None)));
             }
-            let ready = Vec::from_iter((0..running.len()).filter(|n| Some(&running[*n]) != stuck));
-            let Some(id) = random.choice(ready).map(|n| running.remove(n)) else { return };
-            let changed = self.inputs(&id).0.changed_since(&self.acted[&id].0);
-            if !changed.is_empty() {
-                let Ok(awaited) = self.index.awaited(&id, &changed) else { panic!("all sources are known") };
-                match awaited.filter(|_| &*id.kind.name != "Role") {
-                    Some(awaited) => drop(self.index.hold_back(&id, &changed, awaited)),
-                    None => self.act(&id),
+            let ready = Vec::from_iter((0..turns.len()).filter(|n| Some(&turns[*n].0) != stuck));
+            match random.choice(ready).map(|n| turns.remove(n)) {
+                Some((id, None)) => turns.push((id.clone(), Some(self.begin(&id)))),
+                Some((id, Some(outcome))) => {
+                    self.index.end_turn(&id);
+                    self.index.queues.get_mut(&id.kind).unwrap().finish(&id, &outcome, now);
                 }
+                None => return,
             }
-            self.index.end_turn(&id);
-            self.index.queues.get_mut(&id.kind).unwrap().finish(&id, &Ok(None), now);
         }
         panic!("it does not come to rest");
     }
@@ -103,7 +120,7 @@ impl World {
 
 #[test]
 fn each_consumer_acts_once_and_no_workload_before_a_confirmer_of_its_values() {
-    for seed in 0..500 {
+    for seed in 0..2000 {
         let (mut world, mut random) = (World::default(), fastrand::Rng::with_seed(seed));
         let secrets = random.usize(2..9);
         let mut some =
@@ -116,11 +133,11 @@ fn each_consumer_acts_once_and_no_workload_before_a_confirmer_of_its_values() {
         world.write(&secret(0), b"old".into(), Meta::default());
         all.iter().for_each(|id| world.act(id));
 
-        let mut running = Vec::new();
+        let mut turns = Vec::new();
         world.write(&secret(0), b"new".into(), Meta::default());
-        world.run(&mut running, Some(&role), &mut random);
+        world.run(&mut turns, Some(&role), &mut random);
         assert_eq!(world.acted[&direct].1, 1, "seed {seed}: it overtook {role}");
-        world.run(&mut running, None, &mut random);
+        world.run(&mut turns, None, &mut random);
         for id in &all {
             assert!(
                 world.acted[id] == (world.inputs(id).0, 2),
