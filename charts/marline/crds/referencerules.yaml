@@ -45,9 +45,7 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: >-
-          Watches the references of another controller's kind, and can nudge its objects
-          and protect what they name.
+        description: Watches the references of another controller's kind, and can nudge its objects and protect what they name.
         properties:
           spec:
             properties:
@@ -60,9 +58,7 @@ spec:
                 maxItems: 100
                 type: array
               namespaceSelector:
-                description: >-
-                  The namespaces whose objects the rule covers, by their labels. It does not
-                  narrow a cluster-scoped kind.
+                description: The namespaces whose objects the rule covers, by their labels. It does not narrow a cluster-scoped kind.
                 properties:
                   matchExpressions:
                     items:
@@ -87,9 +83,7 @@ spec:
                       type: object
                       x-kubernetes-validations:
                       - message: In and NotIn need values; Exists and DoesNotExist take none
-                        rule: >-
-                          (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) >
-                          0)
+                        rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)
                     maxItems: 100
                     type: array
                   matchLabels:
@@ -99,14 +93,10 @@ spec:
                 type: object
               nudge:
                 default: false
-                description: >-
-                  Annotate an object when a Secret key that it refers to changes, so that its
-                  controller looks again.
+                description: Annotate an object when a Secret key that it refers to changes, so that its controller looks again.
                 type: boolean
               paths:
-                description: >-
-                  More fields that refer to Secrets, such as spec.users[].password. Each holds a
-                  name, or an object with name and perhaps namespace, key and optional.
+                description: More fields that refer to Secrets, such as spec.users[].password. Each holds a name, or an object with name and perhaps namespace, key and optional.
                 items:
                   maxLength: 1024
                   minLength: 1
@@ -115,9 +105,7 @@ spec:
                 type: array
               protect:
                 default: false
-                description: >-
-                  Refuse to delete the Secrets, keys, ProviderConfigs and Kong plugins that its
-                  objects refer to.
+                description: Refuse to delete the Secrets, keys, ProviderConfigs and Kong plugins that its objects refer to.
                 type: boolean
               target:
                 description: The kind whose objects the rule covers. It need not be installed yet.

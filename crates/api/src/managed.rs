@@ -29,6 +29,8 @@ pub const RECONCILE_REQUESTED: &str = "crossplane.io/reconcile-requested-at";
 pub const POLL_INTERVAL: &str = "crossplane.io/poll-interval";
 /// The finalizer that holds a resource until it is gone outside.
 pub const FINALIZER: &str = "finalizer.managedresource.crossplane.io";
+/// Crossplane's finalizer on a config, which nobody else removes once Marline has adopted the kind.
+pub const CROSSPLANE_IN_USE: &str = "in-use.crossplane.io";
 /// The path of the arguments that a resource enforces.
 pub const FOR_PROVIDER: &str = "spec.forProvider";
 /// The path of the arguments that a resource uses at creation only.

@@ -10,6 +10,10 @@ use crate::meta::{LAST_APPLIED, Meta, Strings};
 
 /// The type of the Secrets that hold Marline's own state. No reference can read one.
 pub const STATE_TYPE: &str = "marline.dev/state";
+/// The label by which those are listed.
+pub const STATE_LABEL: &str = STATE_TYPE;
+/// The key of their document.
+pub const STATE_KEY: &str = "state.json";
 
 /// The type of the Secrets in which `marline rotate` keeps the values that it replaced.
 pub const PREVIOUS_TYPE: &str = "marline.dev/previous";

@@ -8,20 +8,18 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use http::Method;
 use marline_api::{
     Json,
-    meta::{Partial, later_release},
+    meta::{Meta, later_release},
     resource::Resource,
-    source::STATE_TYPE,
+    source::{STATE_KEY, STATE_LABEL, STATE_TYPE},
     status::{Problem, Reason},
 };
 use marline_refs::{Access, Edge, Id};
-use marline_runtime::{Failure, Runtime, View};
+use marline_runtime::{Failure, Runtime};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
 const VERSION: u64 = 1;
-const KEY: &str = "state.json";
-const LABEL: &str = "marline.dev/state";
 /// These two repeat parts of the document, so that all owners can be listed without reading any secret.
 const OBJECT: &str = "marline.dev/object";
 const CLAIMS: &str = "marline.dev/claims";
@@ -45,7 +43,7 @@ impl<'a> State<'a> {
 
     pub async fn load<T: DeserializeOwned>(&self) -> Result<Option<T>, Failure> {
         let Some(secret) = self.runtime.fetch(&self.secret).await? else { return Ok(None) };
-        let json = secret.values.as_ref().and_then(|values| values.get(KEY));
+        let json = secret.values.as_ref().and_then(|values| values.get(STATE_KEY));
         Ok(Some(open(&self.secret, json.map_or(&[], Vec::as_slice))?))
     }
 
@@ -55,7 +53,7 @@ impl<'a> State<'a> {
         (document["version"], document["object"]) = (VERSION.into(), json!(self.object));
         let document = document.to_string();
         let stored = self.runtime.source(&self.secret).await?;
-        if stored.as_ref().is_some_and(|stored| stored.holds(KEY, document.as_bytes())) {
+        if stored.as_ref().is_some_and(|stored| stored.holds(STATE_KEY, document.as_bytes())) {
             return Ok(());
         }
         let secret = json!({
@@ -63,11 +61,11 @@ impl<'a> State<'a> {
                 "name": self.secret.name,
                 // A write that arrives late, as a deposed leader's can, must not undo a newer one.
                 "resourceVersion": stored.as_ref().map(|stored| stored.meta.resource_version.to_string()),
-                "labels": {LABEL: "true"},
+                "labels": {STATE_LABEL: "true"},
                 "annotations": {OBJECT: json!(self.object).to_string(), CLAIMS: claims.join(",")},
             },
             "type": STATE_TYPE,
-            "data": {KEY: BASE64_STANDARD.encode(document)},
+            "data": {STATE_KEY: BASE64_STANDARD.encode(document)},
         });
         let verb = if stored.is_some() { Method::PATCH } else { Method::POST };
         let saved = self.runtime.write_secret(self.object, verb, &self.secret, &secret).await;
@@ -86,16 +84,14 @@ impl<'a> State<'a> {
 
 /// Tells `each` of every object that has a state, and of the claims that it holds.
 pub async fn each(runtime: &Runtime, mut each: impl FnMut(Id, Vec<&str>)) -> Result<(), Failure> {
-    let path = format!("{}?labelSelector={LABEL}", Resource::secrets().collection(&runtime.system_namespace));
-    let note = |json: &[u8]| {
-        let meta = serde_json::from_slice::<Partial>(json).map(|secret| secret.metadata).unwrap_or_default();
+    let path =
+        format!("{}?labelSelector={STATE_LABEL}", Resource::secrets().collection(&runtime.system_namespace));
+    let note = |meta: Meta| {
         if let Ok(object) = serde_json::from_str(meta.annotation(OBJECT).unwrap_or_default()) {
             each(object, meta.annotation(CLAIMS).unwrap_or_default().split_terminator(',').collect());
         }
-        true
     };
-    runtime.client.list(&path, View::Metadata, note).await?;
-    Ok(())
+    Ok(runtime.client.list_meta(&path, note).await?)
 }
 
 /// A short name for `parts`, which holds none of them.

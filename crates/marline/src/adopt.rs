@@ -19,7 +19,10 @@ use serde_json::json;
 use tokio::time::timeout;
 
 use self::report::{Report, Verdict};
-use crate::options::{self, Cluster, Plugins, print};
+use crate::{
+    options::{self, Cluster, Plugins},
+    output::ReportForm,
+};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -31,9 +34,8 @@ pub struct Args {
     /// Report only on the objects in this namespace
     #[arg(short, long, value_name = "NAME", requires = "dry_run", value_parser = options::namespace)]
     namespace: Option<String>,
-    /// The form of the report
-    #[arg(short, long, value_name = "FORMAT", default_value = "text", value_parser = ["text", "json"])]
-    output: String,
+    #[command(flatten)]
+    output: ReportForm,
     #[command(flatten)]
     cluster: Cluster,
     #[command(flatten)]
@@ -69,7 +71,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
             Verdict::Adopted
         }
     };
-    print(&if args.output == "json" { format!("{:#}\n", json!(report)) } else { report.to_string() })?;
+    args.output.print(&report, &json!(report))?;
     Ok(if report.verdict == Verdict::Adopted || report.is_clean() {
         ExitCode::SUCCESS
     } else {

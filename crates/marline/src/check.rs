@@ -13,7 +13,10 @@ use marline_manifest::Manifests;
 use marline_runtime::Client;
 
 use self::report::Format;
-use crate::options::{self, Cluster, Plugins, print};
+use crate::{
+    options::{self, Cluster, Plugins},
+    output::print,
+};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow};
 use marline_api::{Json, mapping::Mapping, provider, status::Problem};
 use marline_controllers::drivers;
 
-use crate::options::{Plugins, print};
+use crate::{options::Plugins, output::ObjectForm};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -21,19 +21,12 @@ pub struct Args {
     mapping: Option<PathBuf>,
     #[command(flatten)]
     plugins: Plugins,
-    /// YAML documents, or one JSON object on each line
-    #[arg(short, long, value_name = "FORMAT", default_value = "yaml", value_parser = ["yaml", "json"])]
-    output: String,
+    #[command(flatten)]
+    output: ObjectForm,
 }
 
 pub async fn run(Args { provider, resources, mapping, plugins, output }: Args) -> Result<ExitCode> {
-    let show = |crd: Json| {
-        print(&if output == "json" {
-            format!("{crd}\n")
-        } else {
-            format!("---\n{}", serde_saphyr::to_string(&crd)?)
-        })
-    };
+    let show = |crd: Json| output.print(&crd);
     let Some(provider) = provider else {
         marline_schema::builtin_crds().into_iter().try_for_each(show)?;
         return Ok(ExitCode::SUCCESS);

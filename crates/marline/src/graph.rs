@@ -13,7 +13,7 @@ use serde_json::json;
 
 use crate::{
     dependants::{Dependants, Place, Target, Verdict},
-    options::print,
+    output::print,
 };
 
 #[derive(clap::Args)]

@@ -8,6 +8,7 @@ mod dependants;
 mod graph;
 mod logging;
 mod options;
+mod output;
 mod rbac;
 mod render;
 mod rotate;
@@ -65,7 +66,7 @@ async fn main() -> ExitCode {
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Command::command(), "marline", &mut script);
-            options::print(&String::from_utf8_lossy(&script)).map(|()| ExitCode::SUCCESS)
+            output::print(&String::from_utf8_lossy(&script)).map(|()| ExitCode::SUCCESS)
         }
         Command::Crds(args) => crds::run(args).await,
         Command::Adopt(args) => adopt::run(args).await,

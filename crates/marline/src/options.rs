@@ -1,10 +1,6 @@
 //! The options that several commands share.
 
-use std::{
-    env,
-    io::{self, Write},
-    path::PathBuf,
-};
+use std::{env, path::PathBuf};
 
 use anyhow::{Context, Error, Result, anyhow, ensure};
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
@@ -89,14 +85,6 @@ impl Plugins {
         };
         let dir = self.plugin_dir.clone().or_else(|| Some(cache()?.join("marline/plugins")));
         Ok(std::path::absolute(dir.context("there is no home folder; set --plugin-dir")?)?)
-    }
-}
-
-/// Writes to standard output. A reader that has had enough, such as `head`, is no error.
-pub fn print(text: &str) -> Result<()> {
-    match io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(()),
     }
 }
 

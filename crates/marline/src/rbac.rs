@@ -21,7 +21,10 @@ use marline_refs::Kind;
 use serde::Deserialize;
 
 use self::{library::Library, role::Rights};
-use crate::options::{Cluster, Plugins, Sharing, print};
+use crate::{
+    options::{Cluster, Plugins, Sharing},
+    output::ObjectForm,
+};
 
 const READ: &[&str] = &["get", "list", "watch"];
 
@@ -31,9 +34,8 @@ pub struct Args {
     /// standard input [default: those in the cluster]
     #[arg(value_name = "PATH")]
     paths: Vec<PathBuf>,
-    /// YAML documents, or one JSON object on each line
-    #[arg(short, long, value_name = "FORMAT", default_value = "yaml", value_parser = ["yaml", "json"])]
-    output: String,
+    #[command(flatten)]
+    output: ObjectForm,
     #[command(flatten)]
     cluster: Cluster,
     #[command(flatten)]
@@ -48,10 +50,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         Some(published) => published,
         None => args.sharing.roster(&args.cluster.system_namespace)?,
     };
-    let show = |grant: &Json| match &*args.output {
-        "json" => print(&format!("{grant}\n")),
-        _ => print(&format!("---\n{}", serde_saphyr::to_string(grant)?)),
-    };
+    let show = |grant: &Json| args.output.print(grant);
     let (mut found, mut code) = (0, ExitCode::SUCCESS);
     for resource in [provider::resource(), rule::resource()] {
         for object in library.all(&resource).await? {

@@ -11,7 +11,7 @@ use serde_json::json;
 
 use crate::{
     check::{self, Inputs, report},
-    options::print,
+    output::ObjectForm,
 };
 
 /// Mistakes in other kinds are for `marline check`.
@@ -24,9 +24,8 @@ pub struct Args {
     /// Print values that are text under stringData, not in base64
     #[arg(long)]
     decode: bool,
-    /// YAML documents, or one JSON object on each line
-    #[arg(short, long, value_name = "FORMAT", default_value = "yaml", value_parser = ["yaml", "json"])]
-    output: String,
+    #[command(flatten)]
+    output: ObjectForm,
 }
 
 pub async fn run(Args { inputs, decode, output }: Args) -> Result<ExitCode> {
@@ -36,17 +35,10 @@ pub async fn run(Args { inputs, decode, output }: Args) -> Result<ExitCode> {
     let world = World::new(documents, &[], Options { namespace, strict: true, needs_values: true });
     let Report { mut findings, secrets, .. } = check::judge(world, client).await?;
     findings.extend(faults.into_iter().map(Finding::from));
-    for secret in secrets.iter().map(|secret| manifest(secret, decode)) {
-        print(&if output == "json" { format!("{secret}\n") } else { yaml(&secret)? })?;
-    }
+    secrets.iter().try_for_each(|secret| output.print(&manifest(secret, decode)))?;
     report::sort(&mut findings);
     eprint!("{}", report::text(&findings, &io::stderr()));
     Ok(check::exit_code(&findings))
-}
-
-fn yaml(secret: &Json) -> Result<String> {
-    let options = serde_saphyr::ser_options! { prefer_block_scalars: false };
-    Ok(format!("---\n{}", serde_saphyr::to_string_with_options(secret, options)?))
 }
 
 /// The operator adds an owner and its own annotations, which hold what only a cluster knows.

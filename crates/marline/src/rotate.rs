@@ -18,7 +18,7 @@ use serde_json::json;
 use self::previous::Previous;
 use crate::{
     dependants::{Place, Survey, Target, plain},
-    options::print,
+    output::print,
     wait::Waiting,
 };
 
@@ -70,7 +70,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     if !objections.is_empty() && !args.force {
         let lines: String = objections.iter().map(|objection| format!("  {}\n", plain(objection))).collect();
         let text = format!("Nothing was changed, because:\n{lines}--force goes ahead all the same.\n");
-        print(&if args.waiting.is_json() {
+        print(&if args.waiting.output.is_json() {
             format!("{:#}\n", json!({"objections": objections}))
         } else {
             text

@@ -8,7 +8,7 @@ use http::Method;
 use marline_api::{
     Json,
     installation::{INSTALLATIONS, Roster},
-    managed::FINALIZER,
+    managed::{CROSSPLANE_IN_USE, FINALIZER},
     meta::{Meta, Partial},
     resource::{Resource, Scope},
 };
@@ -17,21 +17,23 @@ use marline_runtime::{ApiError, Client, View, crds};
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
-use crate::options::{Cluster, SYSTEM_NAMESPACE, print};
+use crate::{
+    options::{Cluster, SYSTEM_NAMESPACE},
+    output::ReportForm,
+};
 
 /// The bindings first, so that none is left pointing at nothing.
 const POLICY_KINDS: [&str; 2] = ["ValidatingAdmissionPolicyBinding", "ValidatingAdmissionPolicy"];
 const POLICIES: [&str; 3] = ["marline-in-use", "marline-kong-plugins", "marline-adopted-crds"];
 /// Crossplane's finalizers, which on a kind that Marline serves nobody else removes.
-const INHERITED: [&str; 2] = [FINALIZER, "in-use.crossplane.io"];
+const INHERITED: [&str; 2] = [FINALIZER, CROSSPLANE_IN_USE];
 /// A Lease that is not renewed for this long was left by an operator that was killed.
 const PATIENCE: Duration = Duration::from_secs(15);
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The form of the report
-    #[arg(short, long, value_name = "FORMAT", default_value = "text", value_parser = ["text", "json"])]
-    output: String,
+    #[command(flatten)]
+    output: ReportForm,
     #[command(flatten)]
     cluster: Cluster,
 }
@@ -56,15 +58,12 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         }
     };
     publish(&client, left.as_ref()).await?;
-    print(&if args.output == "json" {
-        format!("{:#}\n", json!({"policies": policies, "marks": marks, "finalizers": finalizers}))
-    } else {
-        format!(
-            "Admission policies removed: {policies}\nObjects no longer protected: {marks}\n\
-             Objects freed of finalizers: {finalizers}\n\
-             CRDs, objects, outputs, state and outside resources are as they were.\n"
-        )
-    })?;
+    let text = format!(
+        "Admission policies removed: {policies}\nObjects no longer protected: {marks}\n\
+         Objects freed of finalizers: {finalizers}\n\
+         CRDs, objects, outputs, state and outside resources are as they were.\n"
+    );
+    args.output.print(text, &json!({"policies": policies, "marks": marks, "finalizers": finalizers}))?;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -140,7 +139,7 @@ async fn remove_finalizers(client: &Client) -> Result<usize, ApiError> {
     let is_config =
         |crd: &Meta| crd.name.split('.').next().is_some_and(|plural| plural.ends_with("providerconfigs"));
     let mut freed = 0;
-    for crd in list(client, &Resource::crds(), |crd| crds::is_ours(crd) || is_config(crd)).await? {
+    for crd in client.find(&Resource::crds(), usize::MAX, |crd| crds::is_ours(crd) || is_config(crd)).await? {
         let whole =
             client.get(&Resource::crds().path(&Resource::crds().kind.id("", &crd.name)), View::Whole).await?;
         let Some(resource) = whole.as_ref().and_then(Resource::of_crd) else { continue };
@@ -150,7 +149,7 @@ async fn remove_finalizers(client: &Client) -> Result<usize, ApiError> {
         let is_ours = |name: &String| {
             name.starts_with("marline.dev/") || (crds::is_ours(&crd) && INHERITED.contains(&&**name))
         };
-        let held = list(client, &resource, |meta| meta.finalizers.iter().any(is_ours)).await?;
+        let held = client.find(&resource, usize::MAX, |meta| meta.finalizers.iter().any(is_ours)).await?;
         freed += held.len();
         let releases = stream::iter(held).map(|meta| release(client, &resource, meta, &is_ours));
         releases.buffer_unordered(16).try_collect::<()>().await?;
@@ -181,21 +180,4 @@ async fn release(
             _ => return Ok(()),
         }
     }
-}
-
-/// The metadata of the objects of `resource` that are `wanted`.
-async fn list(
-    client: &Client,
-    resource: &Resource,
-    wanted: impl Fn(&Meta) -> bool,
-) -> Result<Vec<Meta>, ApiError> {
-    let mut found = Vec::new();
-    let note = |json: &[u8]| {
-        found.extend(
-            serde_json::from_slice::<Partial>(json).ok().map(|object| object.metadata).filter(&wanted),
-        );
-        false
-    };
-    client.any_of(resource, "", View::Metadata, note).await?;
-    Ok(found)
 }

@@ -15,7 +15,8 @@ use tokio::time::{sleep, timeout};
 use crate::{
     dependants::{Dependants, Place, State, Survey, Target, Verdict, plain},
     graph::Picture,
-    options::print,
+    output::ReportForm,
+    output::print,
 };
 
 /// The shortest pause between two looks.
@@ -43,9 +44,8 @@ pub struct Waiting {
     /// A workload only has to be patched; its rollout need not be complete
     #[arg(long)]
     no_rollouts: bool,
-    /// The form of the report
-    #[arg(short, long, value_name = "FORMAT", default_value = "text", value_parser = ["text", "json"])]
-    output: String,
+    #[command(flatten)]
+    pub output: ReportForm,
 }
 
 pub async fn run(Args { target, waiting, place }: Args) -> Result<ExitCode> {
@@ -53,10 +53,6 @@ pub async fn run(Args { target, waiting, place }: Args) -> Result<ExitCode> {
 }
 
 impl Waiting {
-    pub fn is_json(&self) -> bool {
-        self.output == "json"
-    }
-
     /// Shows progress on standard error until all has caught up or the time is over, then reports.
     pub async fn wait(&self, survey: &mut Survey) -> Result<ExitCode> {
         let (start, root) = (Instant::now(), survey.root.clone().expect("a wait has a target"));
@@ -86,7 +82,7 @@ impl Waiting {
     /// Names each consumer as it catches up. Returns whether there is anything to wait for.
     fn show_progress(&self, graph: &Dependants, start: Instant, shown: &mut HashSet<Id>) -> bool {
         let (done, left) = self.split(graph);
-        for (id, _) in done.iter().filter(|(id, _)| !self.is_json() && shown.insert((*id).clone())) {
+        for (id, _) in done.iter().filter(|(id, _)| !self.output.is_json() && shown.insert((*id).clone())) {
             eprintln!(
                 "{}{:6.2} s  {} has caught up",
                 erase(),
@@ -132,7 +128,7 @@ impl Waiting {
         if !untracked.is_empty() {
             text += &format!("Not waited for:\n{}", untracked.concat());
         }
-        if self.is_json() {
+        if self.output.is_json() {
             let mut report = Picture::of(graph).json();
             report["caughtUp"] = has_caught_up.into();
             text = format!("{report:#}\n");

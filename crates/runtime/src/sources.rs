@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use futures::future::join_all;
 use http::Method;
-use marline_api::{Json, meta::Partial, names, resource::Resource, source::Source, status::Reason};
+use marline_api::{Json, names, resource::Resource, source::Source, status::Reason};
 use marline_refs::{Access, Id, Kind};
 use tokio::sync::watch;
 
@@ -65,13 +65,9 @@ impl Runtime {
         let _listing = lock.lock().await;
         let (ticket, mut listed) = (self.index.lock().ticket(all), Vec::new());
         if self.index.lock().members(all).is_none() {
-            let note = |json: &[u8]| {
-                let source = serde_json::from_slice::<Partial>(json);
-                listed.extend(source.map(|source| all.kind.id(&all.namespace, &source.metadata.name)));
-                true
-            };
+            let path = Resource::of_sources(&all.kind).collection(&all.namespace);
             self.client
-                .list(&Resource::of_sources(&all.kind).collection(&all.namespace), View::Metadata, note)
+                .list_meta(&path, |source| listed.push(all.kind.id(&all.namespace, &source.name)))
                 .await?;
             self.index.lock().listed(all, ticket, listed);
         }

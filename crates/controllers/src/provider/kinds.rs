@@ -7,7 +7,7 @@ use marline_api::{
     Json,
     catalog::Catalog,
     managed::FINALIZER,
-    meta::{Meta, Partial},
+    meta::Meta,
     resource::Resource,
     status::{Problem, Reason},
 };
@@ -100,18 +100,13 @@ impl Providers {
         kinds: &[Resource],
         counts: fn(&Meta) -> bool,
     ) -> Result<Option<Id>, Failure> {
-        let (client, mut first) = (self.objects.runtime.client.with_guests(), None);
+        let client = self.objects.runtime.client.with_guests();
         for resource in kinds {
-            let note = |json: &[u8]| {
-                let meta = serde_json::from_slice::<Partial>(json).ok().map(|object| object.metadata);
-                first = meta.filter(counts).map(|meta| resource.kind.id(&meta.namespace, &meta.name));
-                first.is_some()
-            };
-            if client.any_of(resource, "", View::Metadata, note).await? {
-                break;
+            if let Some(meta) = client.find(resource, 1, counts).await?.pop() {
+                return Ok(Some(resource.kind.id(&meta.namespace, &meta.name)));
             }
         }
-        Ok(first)
+        Ok(None)
     }
 
     /// Says so if one of the `dropped` kinds still owns something outside.

@@ -9,14 +9,13 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use http::Method;
 use marline_api::{
     Json,
-    meta::Partial,
     resource::Resource,
     rule::Baseline,
-    source::{STATE_TYPE, Source},
+    source::{STATE_KEY, STATE_LABEL, STATE_TYPE, Source},
     status::Reason,
 };
 use marline_refs::Id;
-use marline_runtime::{ApiError, Failure, Runtime, View};
+use marline_runtime::{ApiError, Failure, Runtime};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -28,8 +27,6 @@ use tokio::{
 use tracing::warn;
 
 const VERSION: u64 = 1;
-const KEY: &str = "state.json";
-const LABEL: &str = "marline.dev/state";
 /// With 1 MiB each, these hold about 100,000 objects. The number is part of the format.
 const SHARDS: usize = 16;
 /// How long changes are gathered before they are saved.
@@ -145,9 +142,9 @@ impl Memos {
             return deleted.map(drop).or_else(|error| if error.code == 404 { Ok(()) } else { Err(error) });
         };
         let secret: Json = json!({
-            "metadata": {"name": id.name, "labels": {LABEL: "baselines"}},
+            "metadata": {"name": id.name, "labels": {STATE_LABEL: "baselines"}},
             "type": STATE_TYPE,
-            "data": {KEY: BASE64_STANDARD.encode(document)},
+            "data": {STATE_KEY: BASE64_STANDARD.encode(document)},
         });
         match client.write(Method::PATCH, &secrets.path(&id), &secret).await {
             Err(error) if error.code == 404 => {
@@ -160,18 +157,15 @@ impl Memos {
 
     async fn read(&self) -> Result<(), Failure> {
         let namespace = &self.runtime.system_namespace;
-        let path = format!("{}?labelSelector={LABEL}%3Dbaselines", Resource::secrets().collection(namespace));
+        let path =
+            format!("{}?labelSelector={STATE_LABEL}%3Dbaselines", Resource::secrets().collection(namespace));
         let mut stored = Vec::new();
-        let note = |json: &[u8]| {
-            stored.extend(serde_json::from_slice(json).map(|secret: Partial| secret.metadata.name));
-            true
-        };
-        self.runtime.client.list(&path, View::Metadata, note).await?;
+        self.runtime.client.list_meta(&path, |secret| stored.push(secret.name)).await?;
         // One at a time, since together they are large.
         for n in (0..SHARDS).filter(|n| stored.iter().any(|name| **name == *self.secret(*n).name)) {
             let id = self.secret(n);
             let Some(Source { values: Some(values), .. }) = self.runtime.fetch(&id).await? else { continue };
-            let document = values.get(KEY).map_or(&[][..], Vec::as_slice);
+            let document = values.get(STATE_KEY).map_or(&[][..], Vec::as_slice);
             if serde_json::from_slice(document).is_ok_and(|Versioned { version }| version > VERSION) {
                 let cause =
                     format_args!("{id} was written by a later release of Marline; delete it to start afresh");

@@ -6,9 +6,9 @@ use std::{
     time::Duration,
 };
 
-use marline_api::{meta::Partial, resource::Resource, status::READY, templated_secret::Spec};
+use marline_api::{meta::Meta, resource::Resource, status::READY, templated_secret::Spec};
 use marline_refs::Id;
-use marline_runtime::{Client, Failure, Object, View};
+use marline_runtime::{Client, Failure, Object};
 use parking_lot::Mutex;
 use tokio::{sync::OnceCell, time::sleep};
 
@@ -78,15 +78,10 @@ impl Listing {
     }
 
     async fn fill(&self, client: &Client, namespace: &str) -> Result<(), Failure> {
-        let note = |json: &[u8]| {
-            if let Ok(Partial { metadata }) = serde_json::from_slice(json)
-                && let Some(controller) = metadata.controller()
-            {
-                self.add(&controller.uid, Id::secret(namespace, &metadata.name));
-            }
-            true
+        let note = |secret: Meta| {
+            secret.controller().inspect(|it| self.add(&it.uid, Id::secret(namespace, &secret.name)));
         };
-        client.list(&Resource::secrets().collection(namespace), View::Metadata, note).await?;
+        client.list_meta(&Resource::secrets().collection(namespace), note).await?;
         Ok(())
     }
 }

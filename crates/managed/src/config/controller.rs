@@ -5,8 +5,7 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use http::Method;
 use marline_api::{
     config::{IN_USE, NAMED_SECRETS, Spec},
-    managed::{self, FINALIZER},
-    meta::Partial,
+    managed::{self, CROSSPLANE_IN_USE, FINALIZER},
     resource::Resource,
     status::{READY, Reason},
 };
@@ -17,8 +16,6 @@ use tokio::time::sleep;
 
 use crate::{Family, state::State};
 
-/// Crossplane's own finalizer, which nobody else removes once Marline has adopted the kind.
-const CROSSPLANE_IN_USE: &str = "in-use.crossplane.io";
 /// Users tend to come in bursts, and one write of the count serves them all.
 const GATHERING: Duration = Duration::from_millis(100);
 
@@ -140,14 +137,7 @@ impl ConfigController {
 /// Lets go of all the configs of those `kinds`, which Marline no longer serves.
 pub async fn release_configs(runtime: &Arc<Runtime>, kinds: &[Resource]) -> Result<(), Failure> {
     for resource in kinds {
-        let mut held = Vec::new();
-        let note = |json: &[u8]| {
-            let config = serde_json::from_slice::<Partial>(json).ok();
-            held.extend(config.map(|config| config.metadata).filter(|meta| meta.has_finalizer(IN_USE)));
-            false
-        };
-        runtime.client.any_of(resource, "", View::Metadata, note).await?;
-        for mut meta in held {
+        for mut meta in runtime.client.find(resource, usize::MAX, |meta| meta.has_finalizer(IN_USE)).await? {
             let id = resource.kind.id(&meta.namespace, &meta.name);
             State::of(runtime, &id).delete().await?;
             meta.set_finalizer(IN_USE, false);

@@ -10,7 +10,7 @@ use marline_api::{
         reference::{Choice, Decision, Resolved, Selector},
     },
     resource::Scope,
-    status::{Problem, Reason},
+    status::{Problem, READY, Reason},
 };
 use marline_refs::{ALLOW_NAMESPACES, Access, Id};
 use marline_runtime::Object;
@@ -135,7 +135,7 @@ impl Pass<'_> {
             .status
             .fields
             .get("atProvider")
-            .filter(|observed| observed["id"].is_string() || target.status.is("Ready"));
+            .filter(|observed| observed["id"].is_string() || target.status.is(READY));
         let value = observed.and_then(|observed| match &choice.target.value {
             Some(field) => observed[field].as_str(),
             None => target.meta.annotation(EXTERNAL_NAME),

@@ -15,7 +15,7 @@ use marline_validate::{Crd, is_crd};
 use serde_json::json;
 
 use super::report::{Entry, Report};
-use crate::options::{Cluster, print};
+use crate::{options::Cluster, output::ReportForm};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -28,9 +28,8 @@ pub struct Args {
     /// List compatible changes too
     #[arg(long)]
     all: bool,
-    /// The form of the report
-    #[arg(short, long, value_name = "FORMAT", default_value = "text", value_parser = ["text", "json"])]
-    output: String,
+    #[command(flatten)]
+    output: ReportForm,
     #[command(flatten)]
     cluster: Cluster,
 }
@@ -57,7 +56,7 @@ pub async fn run(args: Args) -> Result<bool> {
         _ => bail!("give OLD and NEW, or --cluster and NEW"),
     };
     let report = Report::new(entries, args.all);
-    print(&if args.output == "json" { format!("{:#}\n", json!(report)) } else { report.to_string() })?;
+    args.output.print(&report, &json!(report))?;
     Ok(!report.breaks())
 }
 

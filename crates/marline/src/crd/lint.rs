@@ -9,7 +9,7 @@ use marline_validate::is_crd;
 
 use crate::{
     check::report::{self, Format},
-    options::print,
+    output::print,
 };
 
 #[derive(clap::Args)]

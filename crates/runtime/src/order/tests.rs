@@ -97,7 +97,12 @@ impl World {
     }
 
     /// Runs until nothing is left to do, but for the turns of `stuck`, which stay under way.
-    fn run(&mut self, turns: &mut Vec<(Id, Option<Outcome>)>, stuck: Option<&Id>, random: &mut fastrand::Rng) {
+    fn run(
+        &mut self,
+        turns: &mut Vec<(Id, Option<Outcome>)>,
+        stuck: Option<&Id>,
+        random: &mut fastrand::Rng,
+    ) {
         let (limits, now) = (Limits { lane: 100, total: 100 }, Instant::now());
         for _ in 0..10_000 {
             for kind in KINDS {

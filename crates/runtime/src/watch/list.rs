@@ -1,7 +1,10 @@
 //! Asks the API server which objects there are now.
 
 use http::Method;
-use marline_api::resource::Resource;
+use marline_api::{
+    meta::{Meta, Partial},
+    resource::Resource,
+};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::value::RawValue;
@@ -46,6 +49,15 @@ impl Client {
             }
             token = metadata.r#continue;
         }
+    }
+
+    /// Hands `each` the metadata of every object at `path`.
+    pub async fn list_meta(&self, path: &str, mut each: impl FnMut(Meta)) -> Result<(), ApiError> {
+        let each = |json: &[u8]| {
+            meta(json).map(&mut each);
+            true
+        };
+        self.list(path, View::Metadata, each).await.map(drop)
     }
 
     /// Whether any object at `path` is `wanted`, as the server has them now. A missing kind has none.
@@ -108,6 +120,22 @@ impl Client {
         Ok(false)
     }
 
+    /// The metadata of the first objects of `resource` in all its reach that are `wanted`, `limit` at most.
+    pub async fn find(
+        &self,
+        resource: &Resource,
+        limit: usize,
+        wanted: impl Fn(&Meta) -> bool,
+    ) -> Result<Vec<Meta>, ApiError> {
+        let mut found = Vec::new();
+        let has_enough = |json: &[u8]| {
+            found.extend(meta(json).filter(&wanted));
+            found.len() >= limit
+        };
+        self.any_of(resource, "", View::Metadata, has_enough).await?;
+        Ok(found)
+    }
+
     /// Whether `error` only means that there is no such `namespace`, and so no Role in it.
     pub async fn is_for_lack_of(&self, namespace: &str, error: &ApiError) -> bool {
         let path = format!("/api/v1/namespaces/{namespace}");
@@ -121,4 +149,8 @@ impl Client {
         let call = Call { view: View::MetadataList, ..Call::new(Method::GET, &path, None) };
         Ok(call.decode::<Header>(&self.send(&call).await?)?.metadata.resource_version)
     }
+}
+
+fn meta(json: &[u8]) -> Option<Meta> {
+    serde_json::from_slice(json).ok().map(|Partial { metadata }| metadata)
 }
