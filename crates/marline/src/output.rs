@@ -36,12 +36,13 @@ impl ReportForm {
 
 impl ObjectForm {
     pub fn print(&self, object: &Json) -> Result<()> {
-        if self.output == "json" {
-            return print(&format!("{object}\n"));
-        }
-        let options = serde_saphyr::ser_options! { prefer_block_scalars: false };
-        print(&format!("---\n{}", serde_saphyr::to_string_with_options(object, options)?))
+        print(&if self.output == "json" { format!("{object}\n") } else { yaml(object)? })
     }
+}
+
+fn yaml(object: &Json) -> Result<String> {
+    let options = serde_saphyr::ser_options! { prefer_block_scalars: false };
+    Ok(format!("---\n{}", serde_saphyr::to_string_with_options(object, options)?))
 }
 
 /// Writes to standard output. A reader that has had enough, such as `head`, is no error.
@@ -49,5 +50,29 @@ pub fn print(text: &str) -> Result<()> {
     match io::stdout().write_all(text.as_bytes()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{
+        prelude::*,
+        test_runner::{Config, RngSeed},
+    };
+    use serde_json::json;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(Config { cases: 3000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn what_is_printed_reads_back_as_the_same_text(
+            text in "[-+]?0?[xobX]?[0-9_.eE]{0,4}|[yYnN]|on|No|<<|~|[ \t\r\n#:'\"a-]{0,6}|(?s).{0,4}",
+        ) {
+            let secret = json!({"stringData": {&text: text}});
+            let read = marline_manifest::parse("", &yaml(&secret).unwrap()).complete().unwrap();
+            prop_assert_eq!(&read[0].value, &secret);
+        }
     }
 }

@@ -56,26 +56,3 @@ fn manifest(Output { id, r#type, data, labels, annotations, .. }: &Output, decod
     }
     secret
 }
-
-#[cfg(test)]
-mod tests {
-    use proptest::{
-        prelude::*,
-        test_runner::{Config, RngSeed},
-    };
-
-    use super::*;
-
-    proptest! {
-        #![proptest_config(Config { cases: 3000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
-
-        #[test]
-        fn what_is_printed_reads_back_as_the_same_text(
-            text in "[-+]?0?[xobX]?[0-9_.eE]{0,4}|[yYnN]|on|No|<<|~|[ \t\r\n#:'\"a-]{0,6}|(?s).{0,4}",
-        ) {
-            let secret = json!({"stringData": {&text: text}});
-            let read = marline_manifest::parse("", &yaml(&secret).unwrap()).complete().unwrap();
-            prop_assert_eq!(&read[0].value, &secret);
-        }
-    }
-}
