@@ -16,7 +16,7 @@ use tokio::time::sleep;
 
 use crate::{Family, state::State};
 
-/// Users tend to come in bursts, and one write of the count serves them all.
+/// Users tend to come in bursts, and one write of the count serves them all. A new spec does not wait.
 const GATHERING: Duration = Duration::from_millis(100);
 
 pub struct ConfigController {
@@ -45,7 +45,9 @@ impl Controller for ConfigController {
             }
         } else {
             self.objects.edit(config, |meta| meta.set_finalizer(IN_USE, true)).await?;
-            sleep(GATHERING).await;
+            if config.status.observed_generation == config.meta.generation {
+                sleep(GATHERING).await;
+            }
         }
         let users = self.users(config);
         if users == 0 {
