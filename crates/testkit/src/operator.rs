@@ -36,13 +36,20 @@ impl Operator {
         Self::run(binary, kubeconfig, log_level, &["--plugin-dir".as_ref(), plugin_dir.as_os_str()]).await
     }
 
-    /// Runs `marline run` with those `arguments`, on a free port.
+    /// Runs `marline run` with those `arguments`, on a free port, and waits until it is ready.
     pub async fn run(
         binary: &Path,
         kubeconfig: &Path,
         log_level: &str,
         arguments: &[&OsStr],
     ) -> Result<Self> {
+        let operator = Self::spawn(binary, kubeconfig, log_level, arguments)?;
+        operator.ready(|| operator.get("/readyz")).await?;
+        Ok(operator)
+    }
+
+    /// As [`Self::run`], without the wait.
+    pub fn spawn(binary: &Path, kubeconfig: &Path, log_level: &str, arguments: &[&OsStr]) -> Result<Self> {
         let folder = Scratch::new()?;
         let http_port = Port::reserve()?;
         let mut command = Command::new(binary);
@@ -58,10 +65,7 @@ impl Operator {
             .env_remove("HTTPS_PROXY")
             .env_remove("https_proxy");
         let process = Process::spawn(command, &folder.join("marline.log"))?;
-
-        let operator = Self { process, http_port, _folder: folder };
-        operator.ready(|| operator.get("/readyz")).await?;
-        Ok(operator)
+        Ok(Self { process, http_port, _folder: folder })
     }
 
     /// Its metrics, in the text format.

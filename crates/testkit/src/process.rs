@@ -126,7 +126,7 @@ impl Process {
 
     /// Waits until `probe` succeeds. Fails with the end of the log if the process exits or takes too long.
     // The probe is no `AsyncFn`, because then the compiler could not prove the callers' futures `Send`.
-    pub(crate) async fn ready<T, F: Future<Output = Result<T>>>(&self, probe: impl Fn() -> F) -> Result<T> {
+    pub async fn ready<T, F: Future<Output = Result<T>>>(&self, probe: impl Fn() -> F) -> Result<T> {
         let deadline = Instant::now() + START_LIMIT;
         let reason = loop {
             if let Some(status) = self.exit_status() {

@@ -65,7 +65,7 @@ impl Lab {
     pub async fn start_with(&self, kubeconfig: &Path, plugin_dir: &Path) {
         let operator =
             Operator::start_with(Path::new(MARLINE), kubeconfig, "trace", plugin_dir).await.unwrap();
-        *self.operator.lock().unwrap() = Some(Arc::new(operator));
+        self.set_operator(operator);
     }
 
     /// Starts the operator with one more flag.
@@ -73,6 +73,10 @@ impl Lab {
         let (kubeconfig, plugin_dir) = (self.cluster.operator_kubeconfig(None), programs::plugin_dir());
         let arguments = ["--plugin-dir".as_ref(), plugin_dir.as_os_str(), flag.as_ref()];
         let operator = Operator::run(Path::new(MARLINE), &kubeconfig, "trace", &arguments).await.unwrap();
+        self.set_operator(operator);
+    }
+
+    pub fn set_operator(&self, operator: Operator) {
         *self.operator.lock().unwrap() = Some(Arc::new(operator));
     }
 

@@ -77,12 +77,15 @@ impl Stage {
         self.lab.postgres().await
     }
 
-    /// Starts another operator behind a door of its own, and returns the former one with its door.
-    pub async fn start_operator(&self) -> (Arc<Operator>, Arc<Door>) {
-        let (former, door) = (self.lab.operator(), self.proxy.door(&self.lab.cluster).await.unwrap());
-        self.lab.start_with(door.kubeconfig(), &programs::plugin_dir()).await;
+    /// Starts another operator behind a door of its own. It may not get ready, while a trap holds one of its writes.
+    pub async fn start_operator(&self) {
+        let (door, plugin_dir) = (self.proxy.door(&self.lab.cluster).await.unwrap(), programs::plugin_dir());
+        let arguments = ["--plugin-dir".as_ref(), plugin_dir.as_os_str()];
+        let operator = Operator::spawn(MARLINE.as_ref(), door.kubeconfig(), "trace", &arguments).unwrap();
+        operator.ready(|| operator.get("/healthz")).await.unwrap();
+        self.lab.set_operator(operator);
         self.operators.lock().unwrap().push((self.lab.operator(), 0));
-        (former, std::mem::replace(&mut self.door.lock().unwrap(), door.into()))
+        *self.door.lock().unwrap() = door.into();
     }
 
     /// What the operators have logged since the last call.
