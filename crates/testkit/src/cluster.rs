@@ -17,6 +17,7 @@ use tokio::sync::Mutex;
 
 use self::access::{ADMIN, Access, OPERATOR};
 pub use self::audit::Request;
+use crate::process::Signal;
 use crate::{Port, Process, Proxy, Scratch, programs};
 
 /// etcd, the API server, and the controllers for garbage collection, namespace deletion, role
@@ -125,8 +126,11 @@ impl Cluster {
     /// Kills the API server, starts another on the same port and data, and waits until it serves.
     pub async fn restart_api_server(&self) -> Result<()> {
         let mut api_server = self.api_server.lock().await;
+        // Until it is ready it lists no custom kinds, and a namespace deleted then would leave their objects behind.
+        self.controllers.signal(Signal::STOP);
         api_server.kill().await;
         *api_server = self.site.start_api_server().await?;
+        self.controllers.signal(Signal::CONT);
         Ok(())
     }
 
