@@ -74,6 +74,7 @@ impl TemplatedSecrets {
         for former in self.formers.of(&self.objects.runtime.client, object, &output.id).await? {
             self.objects.withdraw(object, &former).await?;
         }
+        self.objects.withdraw_strays(object, Some(&output.id)).await?;
         Ok(output.id)
     }
 }

@@ -25,6 +25,8 @@ pub struct Index {
     pub crds: HashMap<Id, Meta>,
     pub order: Order,
     pub reach: Arc<Reach>,
+    /// For each object, Secrets that look like outputs which it no longer wants.
+    pub strays: HashMap<Id, BTreeSet<Id>>,
     /// One for each Secret or ConfigMap at the end of an edge. Others cost nothing.
     slots: HashMap<Id, Slot>,
     /// Rises when changes were missed, which outdates every reply still under way.
@@ -81,6 +83,7 @@ impl Index {
         for origin in [Origin::Declared, Origin::Found, Origin::Cycle] {
             self.set_edges(consumer, origin, Vec::new());
         }
+        self.strays.remove(consumer);
         self.end_hold(consumer);
     }
 

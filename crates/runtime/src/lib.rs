@@ -27,7 +27,8 @@ mod queue;
 pub mod random;
 mod report;
 mod sources;
-mod transport;
+mod strays;
+pub mod transport;
 mod watch;
 mod worker;
 
@@ -42,7 +43,7 @@ use marline_refs::{Access, DigestKey, Edge, Grant, Id, Kind, Origin};
 use parking_lot::Mutex;
 use serde::de::IgnoredAny;
 use tokio::{
-    sync::{OnceCell, watch::Sender},
+    sync::{OnceCell, broadcast, watch::Sender},
     time::{sleep, timeout},
 };
 
@@ -82,6 +83,7 @@ pub struct Runtime {
     digest_key: OnceCell<DigestKey>,
     /// By kind and namespace.
     source_watches: Mutex<HashMap<Id, Started>>,
+    marked: broadcast::Sender<Arc<Meta>>,
     /// False on a standby. Each watch that began on one keeps a receiver until it has caught up as leader.
     is_active: Sender<bool>,
 }
@@ -102,6 +104,7 @@ impl Runtime {
             stand_ins: Mutex::default(),
             digest_key: OnceCell::new(),
             source_watches: Mutex::default(),
+            marked: broadcast::Sender::new(256),
         });
         runtime.client.metrics.runtime.get_or_init(|| Arc::downgrade(&runtime));
         let changes = runtime.crd_changes.clone();

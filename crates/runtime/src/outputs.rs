@@ -65,6 +65,23 @@ impl<S> Objects<S> {
         }
     }
 
+    /// Deletes what late writes have created for `object`, whose output is now the one `kept`.
+    pub async fn withdraw_strays(&self, object: &Object<S>, kept: Option<&Id>) -> Result<(), Failure> {
+        let strays = self.runtime.index.lock().strays.get(&object.id).cloned();
+        for stray in strays.into_iter().flatten() {
+            // One that a namesake has left as an orphan is the user's.
+            if Some(&stray) != kept
+                && let Some(secret) = self.runtime.fetch(&stray).await?
+                && self.owner(object).is_linked(&secret)
+                && output::is_output_of(&secret, &object.id)
+            {
+                self.runtime.delete_secret(&secret).await?;
+            }
+            self.runtime.index.lock().strays.get_mut(&object.id).map(|strays| strays.remove(&stray));
+        }
+        Ok(())
+    }
+
     /// Deletes an output that cannot be changed in place, once it is sure that its successor would be
     /// accepted. Returns that successor.
     async fn make_way(&self, owner: &Owner, output: &Output) -> Result<serde_json::Value, Failure> {

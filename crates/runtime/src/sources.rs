@@ -161,6 +161,11 @@ impl Runtime {
             if let Event::Changed(item) | Event::Deleted(item) = &event {
                 index.note_member(&item.id, matches!(event, Event::Changed(_)));
             }
+            if let Event::Changed(item) = &event
+                && item.id.is_secret()
+            {
+                self.check_stray(&mut index, item);
+            }
             match event {
                 Event::Changed(Item { id, version, json }) if index.is_news(&id, version) => {
                     match Source::parse(json) {

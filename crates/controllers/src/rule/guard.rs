@@ -47,12 +47,16 @@ impl Guard {
 
     /// Never returns.
     pub async fn run(&self, shared: &Shared) {
-        let mut retries = 0;
+        let (mut retries, mut marked) = (0, shared.runtime.marked_secrets());
         loop {
             let has_failures = !shared.ledger.lock().unmarked.is_empty();
             let retry = backoff::delay(retries, Duration::from_millis(100), Duration::from_secs(20));
             tokio::select! {
                 () = self.changes.notified() => retries *= u32::from(has_failures),
+                Ok(secret) = marked.recv() => {
+                    self.review(shared, &Resource::secrets(), &secret);
+                    continue;
+                }
                 () = sleep(retry), if has_failures => {
                     let failed: Vec<_> = shared.ledger.lock().unmarked.keys().cloned().collect();
                     self.check(failed);
@@ -72,15 +76,18 @@ impl Guard {
 
     /// Mends the marks that no watch tells of: those whose users went while Marline was down, and copies.
     pub async fn sweep(&self, shared: &Shared) -> Result<(), ApiError> {
-        let check = |resource: &Resource, target: Id, meta: &Meta| {
-            if wanted(shared, &target, meta).patch(meta).is_some() {
-                self.learn(resource);
-                self.check([target]);
-            }
-        };
-        each_marked(&shared.runtime.client, check).await?;
+        each_marked(&shared.runtime.client, |resource, meta| self.review(shared, resource, meta)).await?;
         self.flush(shared).await;
         Ok(())
+    }
+
+    /// Has the object with that metadata checked, unless its marks are right.
+    fn review(&self, shared: &Shared, resource: &Resource, meta: &Meta) {
+        let target = resource.kind.id(&meta.namespace, &meta.name);
+        if wanted(shared, &target, meta).patch(meta).is_some() {
+            self.learn(resource);
+            self.check([target]);
+        }
     }
 
     async fn mark(&self, shared: &Shared, target: Id) {

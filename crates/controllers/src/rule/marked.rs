@@ -6,7 +6,6 @@ use marline_api::{
     resource::Resource,
     rule::{IN_USE, Marks},
 };
-use marline_refs::Id;
 use marline_runtime::{ApiError, Client, View};
 
 /// Besides Secrets, the kinds that `in-use.yaml` matches, by how the names of their CRDs start.
@@ -21,7 +20,10 @@ const MARKABLE: [&str; 4] = [
 /// back those that a rule calls for.
 pub async fn remove_marks(client: &Client) -> Result<usize, ApiError> {
     let mut marked = Vec::new();
-    each_marked(client, |resource, id, _| marked.push(resource.path(&id))).await?;
+    each_marked(client, |resource, meta| {
+        marked.push(resource.path(&resource.kind.id(&meta.namespace, &meta.name)))
+    })
+    .await?;
     for path in &marked {
         set_marks(client, path, |_| Marks::default()).await?;
     }
@@ -42,10 +44,7 @@ pub async fn set_marks(client: &Client, path: &str, wanted: impl Fn(&Meta) -> Ma
 }
 
 /// Hands `each` every object with the label. A custom kind that may not be listed cannot have been marked.
-pub async fn each_marked(
-    client: &Client,
-    mut each: impl FnMut(&Resource, Id, &Meta),
-) -> Result<(), ApiError> {
+pub async fn each_marked(client: &Client, mut each: impl FnMut(&Resource, &Meta)) -> Result<(), ApiError> {
     let mut crds = Vec::new();
     let note =
         |crd: Meta| crds.extend(MARKABLE.iter().any(|start| crd.name.starts_with(start)).then_some(crd.name));
@@ -56,8 +55,7 @@ pub async fn each_marked(
         resources.extend(crd.as_ref().and_then(Resource::of_crd));
     }
     for resource in &resources {
-        let found = |meta: Meta| each(resource, resource.kind.id(&meta.namespace, &meta.name), &meta);
-        match list(client, resource, IN_USE, found).await {
+        match list(client, resource, IN_USE, |meta| each(resource, &meta)).await {
             Err(error) if matches!(error.code, 403 | 404) && *resource != resources[0] => {}
             listed => listed?,
         }

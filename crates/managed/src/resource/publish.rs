@@ -62,6 +62,7 @@ impl Pass<'_> {
             self.memory.record.connection_secrets.remove(former);
             self.save().await?;
         }
+        self.objects.withdraw_strays(self.object, secret.as_ref()).await?;
         self.findings.connection_secret = Some(secret);
         Ok(())
     }

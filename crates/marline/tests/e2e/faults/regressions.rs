@@ -15,6 +15,7 @@ use super::{
 
 /// The audit also checks that every write has a precondition, which those of state once lacked.
 pub fn schedules() -> Vec<Schedule> {
+    let late_mark = Step { edits: vec![Create], fault: Some((LateWrite, 0)), meanwhile: vec![Delete] };
     vec![
         // An output that was collected with its owner was created again, over and over.
         schedule(Substitution, Rotate, Some((StaleObjects, 0)), &[Delete]),
@@ -25,6 +26,10 @@ pub fn schedules() -> Vec<Schedule> {
         // An output that was renamed again before the status had its name was left behind.
         schedule(Substitution, Revise, Some((ServerError, 1)), &[Revise]),
         schedule(Scenario::User, Revise, Some((ServerError, 3)), &[Revise]),
+        // A create that arrived late left an output under a former name.
+        schedule(Substitution, Revise, Some((LateWrite, 0)), &[Revise]),
+        // A mark that arrived after its user had gone stayed.
+        Schedule { scenario: Rule, steps: vec![late_mark, Step::default(), Step::default()] },
         // A resource whose spec had come to name a missing config could not be deleted.
         schedule(Acl, Break, None, &[]),
     ]

@@ -153,6 +153,9 @@ impl<'a> Run<'a> {
     }
 
     async fn inflict(&mut self, fault: Fault, mut held: Held) -> Result<()> {
+        // Marline deletes no state on suspicion, so one that is created after its object has gone would stay.
+        let creates_state = held.call.verb == Method::POST && held.call.is_of("marline-system");
+        let fault = if fault == Fault::LateWrite && creates_state { Fault::LostReply } else { fault };
         if matches!(fault, Fault::LostReply | Fault::ServerErrorAfter) {
             held.forward().await;
         }
