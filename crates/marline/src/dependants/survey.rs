@@ -22,7 +22,7 @@ use super::{Consumer, Dependants, Role, Sight, consumer::Reader};
 
 /// Requests at once.
 const CONCURRENCY: usize = 16;
-/// With more sources than this in one namespace, listing them is quicker than asking for each.
+/// With more namespaces than this, or more sources in one, a list of all is quicker than asking for each.
 const FEW: usize = 50;
 
 /// A way to read the graph around one source or one namespace, again and again.
@@ -102,7 +102,10 @@ impl Survey {
         let others = [("batch/v1", "CronJob"), ("batch/v1", "Job"), ("v1", "Pod")];
         let mut pods = Vec::from(workload::resources());
         pods.extend(others.map(|(api_version, kind)| Resource::new(api_version, kind, Scope::Namespaced)));
-        let namespaces: BTreeSet<&str> = namespaces.collect();
+        let mut namespaces: BTreeSet<&str> = namespaces.collect();
+        if namespaces.len() > FEW {
+            namespaces = [""].into();
+        }
         let mut rest: Vec<_> = namespaces
             .into_iter()
             .flat_map(|it| pods.iter().map(move |kind| (kind, &Reader::Pods, it)))
