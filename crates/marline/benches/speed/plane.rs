@@ -43,19 +43,15 @@ impl Plane {
     }
 
     pub async fn new(cluster: Cluster) -> Self {
-        let (client, kubeconfig) = (cluster.client().await, cluster.operator_kubeconfig(None));
-        Self { cluster, client, kubeconfig, _relay: None }
+        let client = connect(cluster.kubeconfig()).await.expect("the kit's own kubeconfig is valid");
+        Self { client, kubeconfig: cluster.operator_kubeconfig(None), cluster, _relay: None }
     }
 
     /// Starts one that the client and the kubeconfig reach only after a delay.
     pub async fn start_distant(round_trip: Duration) -> Result<Self> {
         let cluster = Cluster::start().await?;
         let (relay, kubeconfig) = Relay::start(&cluster.operator_kubeconfig(None), round_trip / 2).await?;
-        let file = Kubeconfig::read_from(&kubeconfig)?;
-        let mut config = Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await?;
-        // kube would apply HTTPS_PROXY even to loopback.
-        config.proxy_url = None;
-        Ok(Self { cluster, client: config.try_into()?, kubeconfig, _relay: Some(relay) })
+        Ok(Self { cluster, client: connect(&kubeconfig).await?, kubeconfig, _relay: Some(relay) })
     }
 
     /// Applies the CRDs in a file or folder, and waits until they are served.
@@ -122,6 +118,15 @@ impl Plane {
                 .map(|field| field.as_str().unwrap_or_default());
         Handle::new(&self.client, api_version, kind, namespace, name_of(manifest))
     }
+}
+
+/// A client on the operator's own transport, so that the floor is spared the delays that the operator is.
+async fn connect(kubeconfig: &Path) -> Result<Client> {
+    let file = Kubeconfig::read_from(kubeconfig)?;
+    let mut config = Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await?;
+    // kube would apply HTTPS_PROXY even to loopback.
+    config.proxy_url = None;
+    Ok(marline_runtime::transport::open(&config)?)
 }
 
 /// The path of a kind's objects in `namespace`, or of all of them if that is empty.
