@@ -13,7 +13,7 @@ use http::Method;
 use marline_api::{
     Json, JsonMap,
     confirmation::Confirmation,
-    meta::Meta,
+    meta::{Meta, Partial},
     resource::Resource,
     status::{Problem, READY, Status},
 };
@@ -23,7 +23,7 @@ use serde_json::json;
 use tokio::sync::watch::Sender;
 
 use self::follow::Standing;
-use crate::{Failure, Runtime, index::Index, queue::Priority};
+use crate::{Failure, Runtime, View, index::Index, queue::Priority};
 
 /// An object whose spec is an `S`.
 pub struct Object<S> {
@@ -208,6 +208,13 @@ impl<S> Objects<S> {
     /// The latest that is known of `object`, which earlier writes of a reconcile have moved on.
     pub fn newest(&self, object: &Object<S>) -> Result<Arc<Object<S>>, Failure> {
         self.get(&object.id).filter(|newest| newest.meta.uid == object.meta.uid).ok_or(Failure::Stale)
+    }
+
+    /// The metadata of `object` as the server has it now, unless it is gone or another has its name.
+    pub async fn live(&self, object: &Object<S>) -> Result<Option<Meta>, Failure> {
+        let live =
+            self.runtime.client.get::<Partial>(&self.resource.path(&object.id), View::Metadata).await?;
+        Ok(live.map(|live| live.metadata).filter(|meta| meta.uid == object.meta.uid))
     }
 
     /// Takes the kind out of the graph, once its tasks have stopped.

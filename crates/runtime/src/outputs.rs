@@ -2,7 +2,7 @@
 
 use http::Method;
 use marline_api::{
-    meta::{OwnerReference, Partial},
+    meta::OwnerReference,
     output::{self, Output, Owner, Purpose, Step},
     preview::Preview,
     resource::Resource,
@@ -11,7 +11,7 @@ use marline_api::{
 };
 use marline_refs::Id;
 
-use crate::{Failure, Object, Objects, View};
+use crate::{Failure, Object, Objects};
 
 impl<S> Objects<S> {
     /// Writes `output` of `object`, if it differs.
@@ -108,10 +108,7 @@ impl<S> Objects<S> {
     /// of a cache that has not seen the deletion, would have it collected after all. And one that has been
     /// collected would be created and collected again, for as long as the cache is behind.
     async fn check_alive(&self, object: &Object<S>) -> Result<(), Failure> {
-        let live =
-            self.runtime.client.get::<Partial>(&self.resource.path(&object.id), View::Metadata).await?;
-        let is_alive =
-            live.is_some_and(|live| live.metadata.uid == object.meta.uid && !live.metadata.is_deleting());
+        let is_alive = self.live(object).await?.is_some_and(|meta| !meta.is_deleting());
         if is_alive { Ok(()) } else { Err(Failure::Stale) }
     }
 

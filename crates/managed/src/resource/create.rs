@@ -1,6 +1,6 @@
 //! Creates a resource, with its intent on record first, so that a crash never creates it twice.
 
-use marline_api::status::Reason;
+use marline_api::{managed::FINALIZER, status::Reason};
 use marline_runtime::Failure;
 
 use super::{
@@ -8,7 +8,10 @@ use super::{
     outside::{Outside, Step},
     wanted::Wanted,
 };
-use crate::driver::{Applied, FaultClass};
+use crate::{
+    driver::{Applied, FaultClass},
+    record::Record,
+};
 
 impl Pass<'_> {
     pub(super) async fn create(&mut self, outside: &mut Outside<'_>, wanted: &Wanted) -> Result<(), Failure> {
@@ -23,6 +26,7 @@ impl Pass<'_> {
         self.start_record(outside, arguments);
         self.memory.record.begin(&wanted.arguments);
         self.save().await?;
+        self.check_held().await?;
         if is_untraceable {
             self.objects.edit(self.object, intent::begin).await?;
         }
@@ -43,6 +47,17 @@ impl Pass<'_> {
                 Err(outside.failure(Step::Create, &fault))
             }
         }
+    }
+
+    /// The API server completes a deletion that was under way as the finalizer was added. Nothing would ever
+    /// delete what is created for such an object.
+    async fn check_held(&mut self) -> Result<(), Failure> {
+        if self.object.meta.has_finalizer(FINALIZER) || self.objects.live(self.object).await?.is_some() {
+            return Ok(());
+        }
+        self.memory.record = Record::default();
+        self.state().delete().await?;
+        Err(Failure::Stale)
     }
 
     /// Records a create that was refused. If it left nothing, the name is no longer this object's, so

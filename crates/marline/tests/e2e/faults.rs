@@ -32,6 +32,7 @@ async fn a_seeded_slice_of_the_fault_schedules_keeps_every_promise() {
         assert!(report.failures.is_empty() && report.faults > 0, "{report}");
     }
     regressions::a_config_that_comes_back_keeps_its_credentials(&stage).await;
+    regressions::nothing_is_created_for_an_object_that_slipped_away(&stage).await;
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]

@@ -1,6 +1,7 @@
 //! What the soak has found, each in the shortest form that shows it.
 
 use marline_testkit::eventually;
+use serde_json::json;
 
 use super::{
     scenario::Scenario::{self, *},
@@ -58,4 +59,23 @@ pub async fn a_config_that_comes_back_keeps_its_credentials(stage: &Stage) {
         user.make(&[edit, Mend]).await.unwrap();
         eventually(&format!("{edit:?} to be followed"), async || user.verify().await).await;
     }
+}
+
+/// A deletion that overtook the finalizer left what was then created outside. That race is inside the API server,
+/// so the finalizer is taken off here.
+pub async fn nothing_is_created_for_an_object_that_slipped_away(stage: &Stage) {
+    let mut user = User::new(stage, Acl).await.unwrap();
+    let name = user.name.clone();
+    let intent = stage
+        .proxy
+        .trap(move |call| call.is_write() && call.is_of("marline-system") && call.subject.contains(&name));
+    user.make(&[Create]).await.unwrap();
+    let mut intent = intent.await.unwrap();
+    stage.at(&user.paths()[0]).patch(json!({"metadata": {"finalizers": null}})).await;
+    user.make(&[Delete]).await.unwrap();
+    intent.forward().await;
+    let state = stage.at(&intent.call.object());
+    intent.answer().await;
+    state.gone().await;
+    user.verify().await.unwrap();
 }
