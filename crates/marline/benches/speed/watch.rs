@@ -13,7 +13,7 @@ use marline_api::Json;
 use tokio::{
     sync::mpsc::{UnboundedReceiver, unbounded_channel},
     task::JoinSet,
-    time::timeout,
+    time::{sleep, timeout},
 };
 
 use crate::lab::{has_condition, name_of};
@@ -48,8 +48,8 @@ impl Watch {
     /// Follows the objects of `collection` that the field selector `fields` matches.
     pub async fn select(client: &Client, collection: &str, fields: &str) -> Result<Self> {
         let collection = format!("{collection}?fieldSelector={fields}");
-        let list: Json =
-            client.request(Request::get(format!("{collection}&limit=1")).body(Vec::new())?).await?;
+        let first = Request::get(format!("{collection}&limit=1")).body(Vec::new())?;
+        let list: Json = patiently(|| client.request(first.clone())).await?;
         let mut version =
             list["metadata"]["resourceVersion"].as_str().context("a list without a version")?.to_owned();
         let client = client.clone();
@@ -57,7 +57,7 @@ impl Watch {
             let request = Request::get(format!("{collection}&watch=true&resourceVersion={version}"));
             request.body(Vec::new()).expect("the path is valid")
         };
-        let mut stream = Box::pin(client.request_events::<Json>(from(&version)).await?);
+        let mut stream = Box::pin(patiently(|| client.request_events::<Json>(from(&version))).await?);
         // The watch has taken a connection, and the first timed request should not have to open another.
         client.apiserver_version().await?;
 
@@ -138,6 +138,19 @@ impl Watch {
                 WatchEvent::Bookmark(_) => continue,
             };
             return Ok(Change { at, object, is_deletion });
+        }
+    }
+}
+
+/// The API server throttles reads of a new kind until it has filled its cache.
+async fn patiently<T, F: Future<Output = kube::Result<T>>>(request: impl Fn() -> F) -> kube::Result<T> {
+    let start = Instant::now();
+    loop {
+        match request().await {
+            Err(kube::Error::Api(status)) if status.code == 429 && start.elapsed() < PATIENCE => {
+                sleep(Duration::from_millis(100)).await;
+            }
+            reply => return reply,
         }
     }
 }
