@@ -7,7 +7,7 @@ use marline_api::{
     preview::Preview,
     resource::Resource,
     source::Source,
-    status::{Reason, Status},
+    status::Reason,
 };
 use marline_refs::Id;
 
@@ -19,7 +19,7 @@ impl<S> Objects<S> {
         let owner = self.owner(object);
         // A new object's output is hardly ever there. If it is, the create fails and fetches it.
         let is_new =
-            object.status == Status::default() && self.runtime.index.lock().source(&output.id).is_none();
+            object.status.conditions.is_empty() && self.runtime.index.lock().source(&output.id).is_none();
         let current = if is_new { None } else { self.runtime.source(&output.id).await? };
         let step = output.plan(&owner, current.as_deref())?;
         // A connection Secret holds what the outside has already confirmed.
