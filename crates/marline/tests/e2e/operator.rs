@@ -26,6 +26,11 @@ async fn a_change_wakes_only_its_consumers_and_writes_each_output_once() {
     space.output("both").holds("k", "1m1").await;
 
     let (start, reconciles) = (lab.settle().await, lab.reconciles("").await);
+    let mut requests = lab.cluster.operator_requests().into_iter();
+    assert!(
+        !requests.any(|it| it.verb == "get" && it.name.starts_with("bystander")),
+        "a new output needs no read"
+    );
     space.secret("unrelated", "k", "1").await;
     tokio::time::sleep(Duration::from_secs(2)).await;
     assert_eq!(lab.reconciles("").await, reconciles);
