@@ -80,7 +80,8 @@ impl Survey {
         if allowed(self.client.any(&resource.collection(""), View::Whole, note).await)?.is_none() {
             self.refused.entry(String::new()).or_default().insert(resource.kind.name.to_string());
         }
-        for rule in rules {
+        // A source is judged as one, whatever a rule says of it.
+        for rule in rules.into_iter().filter(|rule| !is_source(&rule.target.id("", ""))) {
             let Some(target) = self.client.discover(&rule.target).await? else { continue };
             let crd = self.client.get::<Json>(&Resource::crds().path(&target.crd()), View::Whole).await;
             self.kinds.push((target, Reader::Other(rule.paths(allowed(crd)?.flatten().as_ref()))));

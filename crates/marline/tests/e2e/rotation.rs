@@ -5,6 +5,7 @@ use marline_testkit::Handle;
 use crate::{
     lab::*,
     order::{Shop, own_server},
+    rules::RULES,
     workloads::{manifest, reading},
 };
 
@@ -39,6 +40,8 @@ async fn graph_and_wait_show_each_dependant_and_what_holds_it_up() {
     let postgres = own_server(&space, "db").await;
     let Shop { password, dsn, web, .. } = Shop::open(&space, "db").await;
     space.apply(manifest("Deployment", "legacy", json!({}), reading(&["dsn"]))).await;
+    // It cannot work, and must not make Secrets look like another controller's objects.
+    space.global().make(RULES, "ReferenceRule", &space.name, json!({"target": {"kind": "Secret"}})).await;
 
     let rolling = [
         "Deployment '",
