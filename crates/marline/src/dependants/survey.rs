@@ -1,5 +1,7 @@
 //! Reads the graph from the API server, and notes what the caller may not see.
 
+mod listing;
+
 use std::{
     collections::{BTreeMap, BTreeSet, HashSet},
     sync::Arc,
@@ -7,17 +9,12 @@ use std::{
 
 use anyhow::Result;
 use futures::{StreamExt, TryStreamExt, stream};
-use marline_api::{
-    Json, names,
-    resource::{Resource, Scope},
-    rule,
-    source::Source,
-    templated_secret, workload,
-};
+use marline_api::{Json, names, resource::Resource, rule, source::Source, templated_secret};
 use marline_kong::KongKind;
 use marline_refs::{Id, Kind};
 use marline_runtime::{ApiError, Client, Object, View};
 
+use self::listing::Listing;
 use super::{Consumer, Dependants, Role, Sight, consumer::Reader};
 
 /// Requests at once.
@@ -40,53 +37,29 @@ pub struct Survey {
     unlisted: BTreeSet<String>,
 }
 
-/// The consumers of one kind in one namespace, or in all.
-struct Listing {
-    collection: String,
-    consumers: Vec<Consumer>,
-    /// Where the caller may not look, and for what.
-    refusal: Option<(String, String)>,
-    /// The kind, if it is one for [`Survey::unlisted`].
-    unlisted: Option<String>,
-}
-
 impl Survey {
     /// Finds out which kinds there are to look at.
     pub async fn plan(client: Client, namespace: String, root: Option<Id>) -> Result<Self> {
-        let (kinds, barren, refused, unlisted) = Default::default();
-        let mut survey = Self { client, root, namespace, kinds, barren, refused, unlisted };
-        let mut served = survey.client.discover_category("marline").await?;
+        let (mut served, kong, ruled) = tokio::try_join!(
+            client.discover_category("marline"),
+            client.discover(KongKind::Plugin.kind()),
+            ruled_kinds(&client),
+        )?;
         served.retain(|it| &*it.kind.group != "marline.dev" && it.kind != templated_secret::resource().kind);
         let configs: Vec<Resource> =
             served.iter().filter(|it| it.kind.name.ends_with("ProviderConfig")).cloned().collect();
-        survey.kinds.push((templated_secret::resource(), Reader::Template));
-        survey
-            .kinds
-            .extend(served.into_iter().map(|it| (it.clone(), Reader::of_provider(&it.kind, &configs))));
-        let kong = [KongKind::Plugin, KongKind::ClusterPlugin, KongKind::Consumer];
-        if survey.client.discover(KongKind::Plugin.kind()).await?.is_some() {
-            survey.kinds.extend(kong.map(|kind| (kind.resource().clone(), Reader::Kong(kind))));
+        let mut kinds = vec![(templated_secret::resource(), Reader::Template)];
+        kinds.extend(served.into_iter().map(|it| (it.clone(), Reader::of_provider(&it.kind, &configs))));
+        if kong.is_some() {
+            let kong = [KongKind::Plugin, KongKind::ClusterPlugin, KongKind::Consumer];
+            kinds.extend(kong.map(|kind| (kind.resource().clone(), Reader::Kong(kind))));
         }
-        survey.add_ruled_kinds().await?;
-        Ok(survey)
-    }
-
-    async fn add_ruled_kinds(&mut self) -> Result<()> {
-        let (resource, mut rules) = (rule::resource(), Vec::new());
-        let note = |json: &[u8]| {
-            rules.extend(Object::<rule::Spec>::parse(&resource, json).and_then(|rule| rule.spec.ok()));
-            false
-        };
-        if allowed(self.client.any(&resource.collection(""), View::Whole, note).await)?.is_none() {
-            self.refused.entry(String::new()).or_default().insert(resource.kind.name.to_string());
+        let mut refused = BTreeMap::new();
+        match ruled {
+            Some(ruled) => kinds.extend(ruled),
+            None => _ = refused.insert(String::new(), [rule::resource().kind.name.to_string()].into()),
         }
-        // A source is judged as one, whatever a rule says of it.
-        for rule in rules.into_iter().filter(|rule| !is_source(&rule.target.id("", ""))) {
-            let Some(target) = self.client.discover(&rule.target).await? else { continue };
-            let crd = self.client.get::<Json>(&Resource::crds().path(&target.crd()), View::Whole).await;
-            self.kinds.push((target, Reader::Other(rule.paths(allowed(crd)?.flatten().as_ref()))));
-        }
-        Ok(())
+        Ok(Self { client, root, namespace, kinds, barren: None, refused, unlisted: BTreeSet::new() })
     }
 
     /// The graph as it is now.
@@ -100,23 +73,13 @@ impl Survey {
             so_far.iter().filter(|id| is_source(id)).map(|id| &*id.namespace).collect();
         let namespaces =
             namespaces.into_iter().chain([&*self.namespace]).filter(|it| names::is_dns_label(it));
-        let others = [("batch/v1", "CronJob"), ("batch/v1", "Job"), ("v1", "Pod")];
-        let mut pods = Vec::from(workload::resources());
-        pods.extend(others.map(|(api_version, kind)| Resource::new(api_version, kind, Scope::Namespaced)));
-        let mut namespaces: BTreeSet<&str> = namespaces.collect();
-        if namespaces.len() > FEW {
-            namespaces = [""].into();
-        }
-        let mut rest: Vec<_> = namespaces
-            .into_iter()
-            .flat_map(|it| pods.iter().map(move |kind| (kind, &Reader::Pods, it)))
-            .collect();
-        let routes = [KongKind::Ingress, KongKind::Service, KongKind::HttpRoute]
-            .map(|it| (it.resource(), Reader::Kong(it)));
+        listings.extend(self.list_pods(namespaces.collect()).await?);
         if so_far.iter().any(|id| KongKind::of(&id.kind).is_some_and(KongKind::is_plugin)) {
-            rest.extend(routes.iter().map(|(resource, reader)| (*resource, reader, "")));
+            let routes = [KongKind::Ingress, KongKind::Service, KongKind::HttpRoute]
+                .map(|it| (it.resource(), Reader::Kong(it)));
+            listings
+                .extend(self.list(routes.iter().map(|(resource, reader)| (*resource, reader, ""))).await?);
         }
-        listings.extend(self.list(rest).await?);
 
         let reached = self.reach(&listings);
         let (mut dependants, mut barren) = (Dependants::default(), HashSet::new());
@@ -173,42 +136,6 @@ impl Survey {
         reached
     }
 
-    async fn list<'a>(
-        &self,
-        kinds: impl IntoIterator<Item = (&'a Resource, &'a Reader, &'a str)>,
-    ) -> Result<Vec<Listing>> {
-        let list = async |(resource, reader, namespace): (&Resource, &Reader, &str)| {
-            let (collection, mut consumers, mut refusal) = (resource.collection(namespace), Vec::new(), None);
-            let mut places = vec![(
-                namespace,
-                if namespace.is_empty() { String::new() } else { format!(" in {namespace}") },
-            )];
-            if namespace.is_empty() && resource.scope == Scope::Namespaced {
-                places = vec![("", format!(" outside {}", self.namespace)), (&self.namespace, String::new())];
-            }
-            places.retain(|_| self.barren.as_ref().is_none_or(|barren| !barren.contains(&collection)));
-            let is_awaited = matches!(reader, Reader::Template | Reader::Managed(..))
-                || workload::resources().contains(resource);
-            let mut unlisted = None;
-            for (namespace, place) in places {
-                let note = |json: &[u8]| {
-                    consumers.extend(reader.read(resource, json));
-                    false
-                };
-                if allowed(self.client.any(&resource.collection(namespace), View::Whole, note).await)?
-                    .is_some()
-                {
-                    break;
-                }
-                refusal = Some((place, resource.kind.name.to_string()));
-                unlisted =
-                    (is_awaited && namespace == self.namespace).then(|| resource.kind.name.to_string());
-            }
-            anyhow::Ok(Listing { collection, consumers, refusal, unlisted })
-        };
-        stream::iter(kinds).map(list).buffered(CONCURRENCY).try_collect().await
-    }
-
     /// Those sources, as they are now.
     pub async fn sources(&self, ids: BTreeSet<Id>) -> Result<BTreeMap<Id, Sight>> {
         let (mut sights, mut single) = (BTreeMap::new(), Vec::new());
@@ -251,6 +178,23 @@ impl Survey {
             None => Sight::Hidden,
         })
     }
+}
+
+/// The kinds that ReferenceRules cover, unless the caller may not list those.
+async fn ruled_kinds(client: &Client) -> Result<Option<Vec<(Resource, Reader)>>, ApiError> {
+    let (resource, mut rules, mut kinds) = (rule::resource(), Vec::new(), Vec::new());
+    let note = |json: &[u8]| {
+        rules.extend(Object::<rule::Spec>::parse(&resource, json).and_then(|rule| rule.spec.ok()));
+        false
+    };
+    let listed = allowed(client.any(&resource.collection(""), View::Whole, note).await)?;
+    // A source is judged as one, whatever a rule says of it.
+    for rule in rules.into_iter().filter(|rule| !is_source(&rule.target.id("", ""))) {
+        let Some(target) = client.discover(&rule.target).await? else { continue };
+        let crd = client.get::<Json>(&Resource::crds().path(&target.crd()), View::Whole).await;
+        kinds.push((target, Reader::Other(rule.paths(allowed(crd)?.flatten().as_ref()))));
+    }
+    Ok(listed.map(|_| kinds))
 }
 
 /// The edges at either end of `consumer`, each from what is depended on to what depends on it.

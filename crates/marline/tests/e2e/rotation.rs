@@ -1,6 +1,8 @@
 //! `marline graph`, `marline wait` and `marline rotate`.
 
+use futures::future::join_all;
 use marline_testkit::Handle;
+use tempfile::NamedTempFile;
 
 use crate::{
     lab::*,
@@ -200,6 +202,45 @@ async fn rotate_leaves_alone_what_a_tool_maintains_or_a_reader_could_not_use() {
     assert_eq!(space.output("charted").data().await.unwrap()["k"].len(), 32);
 }
 
+/// A kubeconfig for the service account `user` of `space`.
+async fn kubeconfig_of_user(space: &Space) -> NamedTempFile {
+    let mut config: Json =
+        serde_json::from_slice(&std::fs::read(space.lab.cluster.kubeconfig()).unwrap()).unwrap();
+    let token = space.lab.kubectl(&format!("-n {} create token user", space.name)).await;
+    config["users"][0]["user"]["token"] = token.trim().into();
+    config["contexts"][0]["context"]["namespace"] = space.name.as_str().into();
+    let file = NamedTempFile::new().unwrap();
+    std::fs::write(&file, config.to_string()).unwrap();
+    file
+}
+
+#[tokio::test]
+async fn among_many_namespaces_a_workload_is_found_with_the_rights_of_its_own() {
+    let space = space().await;
+    let (lab, name) = (&space.lab, &space.name);
+    space.secret("source", "k", "1").await.annotate("marline.dev/allow-namespaces", "*").await;
+    let tenants = join_all((0..51).map(async |_| {
+        let tenant = lab.space().await;
+        tenant.template("copy", &format!("$({name} > source > k)")).await;
+        tenant
+    }))
+    .await;
+    tenants[0].apply(manifest("Deployment", "web", json!({}), reading(&["copy"]))).await;
+    let tenant = &tenants[0].name;
+    for command in [
+        format!("create serviceaccount user -n {name}"),
+        format!("create clusterrole {name} --verb=get,list --resource=templatedsecrets,secrets"),
+        format!("create clusterrolebinding {name} --clusterrole={name} --serviceaccount={name}:user"),
+        format!("create role user --verb=list --resource=deployments -n {tenant}"),
+        format!("create rolebinding user --role=user --serviceaccount={name}:user -n {tenant}"),
+    ] {
+        lab.kubectl(&command).await;
+    }
+    let file = kubeconfig_of_user(&space).await;
+    let (code, said) = marline("graph secret/source", Some(file.path().into())).await;
+    assert!(code == 0 && said.contains(&format!("Deployment {tenant}/web")), "{said}");
+}
+
 #[tokio::test]
 async fn a_caller_with_few_rights_is_told_what_is_hidden() {
     let space = space().await;
@@ -215,12 +256,7 @@ async fn a_caller_with_few_rights_is_told_what_is_hidden() {
         kubectl(&format!("create rolebinding {role} --role={role} --serviceaccount={}:user", space.name))
             .await;
     }
-    let mut config: Json =
-        serde_json::from_slice(&std::fs::read(space.lab.cluster.kubeconfig()).unwrap()).unwrap();
-    config["users"][0]["user"]["token"] = kubectl("create token user").await.trim().into();
-    config["contexts"][0]["context"]["namespace"] = space.name.as_str().into();
-    let file = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&file, config.to_string()).unwrap();
+    let file = kubeconfig_of_user(&space).await;
 
     let (code, said) = marline("wait secret/source", Some(file.path().into())).await;
     let outside = format!("you may not list TemplatedSecret outside {}", space.name);
