@@ -190,10 +190,15 @@ impl Site {
     }
 
     async fn config(&self) -> Result<Config> {
-        let kubeconfig = Kubeconfig::read_from(&self.kubeconfig)?;
-        let mut config = Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?;
-        // kube would apply HTTPS_PROXY even to loopback.
-        config.proxy_url = None;
-        Ok(config)
+        client_config(&self.kubeconfig).await
     }
+}
+
+/// How to reach the cluster of one of the kit's kubeconfigs.
+pub async fn client_config(kubeconfig: &Path) -> Result<Config> {
+    let kubeconfig = Kubeconfig::read_from(kubeconfig)?;
+    let mut config = Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?;
+    // kube would apply HTTPS_PROXY even to loopback.
+    config.proxy_url = None;
+    Ok(config)
 }

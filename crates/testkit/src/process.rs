@@ -178,7 +178,7 @@ mod tests {
         process.ready(async || process.log().find("trapped").context("no trap yet")).await?;
 
         let memory = process.resident();
-        assert!(memory.now > 0 && memory.peak > 0, "{memory:?}");
+        assert!(memory.now > memory.data && memory.data > 0 && memory.peak > 0, "{memory:?}");
         assert_eq!(process.terminate().await.code(), Some(7));
         Ok(())
     }

@@ -14,6 +14,12 @@ pub fn bin(name: &str) -> PathBuf {
     )
 }
 
+/// The etcd that `MARLINE_ETCD` names, or else the lab's. That one is older than those that clusters run,
+/// and leaves the API server unable to answer a consistent list from its cache.
+pub fn etcd() -> PathBuf {
+    std::env::var_os("MARLINE_ETCD").map_or_else(|| bin("etcd"), PathBuf::from)
+}
+
 /// The folder of Terraform providers, in OpenTofu's unpacked mirror layout.
 ///
 /// # Panics

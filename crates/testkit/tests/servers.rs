@@ -5,9 +5,8 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use k8s_openapi::api::core::v1::Secret;
-use kube::config::{KubeConfigOptions, Kubeconfig};
-use kube::{Api, Client, Config};
-use marline_testkit::{Cluster, Postgres, Proxy, Request, eventually};
+use kube::{Api, Client};
+use marline_testkit::{Cluster, Postgres, Proxy, Request, client_config, eventually};
 use serde_json::json;
 use tokio::sync::OnceCell;
 use tokio::time::timeout;
@@ -22,10 +21,7 @@ async fn cluster() -> Result<&'static Cluster> {
 }
 
 async fn client(kubeconfig: &Path) -> Result<Client> {
-    let kubeconfig = Kubeconfig::read_from(kubeconfig)?;
-    let mut config = Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?;
-    config.proxy_url = None;
-    Ok(config.try_into()?)
+    Ok(client_config(kubeconfig).await?.try_into()?)
 }
 
 #[tokio::test]

@@ -10,15 +10,12 @@ use std::{
 
 use anyhow::{Context, Result};
 use http::{Method, Request};
-use kube::{
-    Client, Config,
-    config::{KubeConfigOptions, Kubeconfig},
-};
+use kube::Client;
 use marline_api::{
     Json,
     resource::{Resource, Scope},
 };
-use marline_testkit::{Cluster, Handle};
+use marline_testkit::{Cluster, Handle, client_config};
 use serde_json::json;
 
 use self::relay::Relay;
@@ -122,11 +119,7 @@ impl Plane {
 
 /// A client on the operator's own transport, so that the floor is spared the delays that the operator is.
 async fn connect(kubeconfig: &Path) -> Result<Client> {
-    let file = Kubeconfig::read_from(kubeconfig)?;
-    let mut config = Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await?;
-    // kube would apply HTTPS_PROXY even to loopback.
-    config.proxy_url = None;
-    Ok(marline_runtime::transport::open(&config)?)
+    Ok(marline_runtime::transport::open(&client_config(kubeconfig).await?)?)
 }
 
 /// The path of a kind's objects in `namespace`, or of all of them if that is empty.

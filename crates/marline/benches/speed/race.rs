@@ -109,10 +109,14 @@ impl Heat<'_> {
         }
     }
 
-    /// Records the operator's resident memory.
+    /// Records the operator's resident memory, with its code and without.
     pub fn weigh(&mut self, work: &Work) {
-        if let Some(bytes) = self.operator.as_ref().map(|operator| operator.resident().now) {
-            self.count(work, bytes as f64);
+        if let Some(memory) = self.operator.as_ref().map(|operator| operator.resident()) {
+            self.count(work, memory.now as f64);
+            self.count(
+                &Work { name: format!("{}, without code", work.name), ..work.clone() },
+                memory.data as f64,
+            );
         }
     }
 

@@ -317,6 +317,7 @@ pub trait Sql {
     /// The one text that `query` gives, if it gives a row.
     async fn ask(&self, query: &str) -> Option<String>;
     async fn comes_to_answer(&self, query: &str, answer: &str);
+    async fn comes_to_block_a_create(&self);
     async fn has_role(&self, name: &str) -> bool;
 }
 
@@ -344,6 +345,11 @@ impl Sql for Postgres {
             Ok(())
         })
         .await;
+    }
+
+    async fn comes_to_block_a_create(&self) {
+        let query = "SELECT wait_event_type FROM pg_stat_activity WHERE query LIKE 'CREATE ROLE%'";
+        self.comes_to_answer(query, "Lock").await;
     }
 
     async fn has_role(&self, name: &str) -> bool {

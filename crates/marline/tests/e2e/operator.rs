@@ -163,12 +163,7 @@ async fn a_kill_during_a_create_leaves_no_provider_and_gives_one_role() {
     let lock = postgres.admin().await.unwrap();
     lock.batch_execute("BEGIN; LOCK pg_authid IN SHARE MODE").await.unwrap();
     let role = space.role("app", json!({})).await;
-    postgres
-        .comes_to_answer(
-            "SELECT wait_event_type FROM pg_stat_activity WHERE query LIKE 'CREATE ROLE%'",
-            "Lock",
-        )
-        .await;
+    postgres.comes_to_block_a_create().await;
     role.reason("Synced", "Waiting").await;
 
     let providers = lab.operator().children();

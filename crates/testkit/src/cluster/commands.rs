@@ -1,5 +1,6 @@
 //! The command lines of the control plane.
 
+use std::path::PathBuf;
 use std::process::Command;
 
 use super::Site;
@@ -9,7 +10,7 @@ use crate::programs;
 pub(super) fn etcd(site: &Site) -> Command {
     let clients = format!("http://{}", site.etcd_port.address());
     let peers = format!("http://{}", site.etcd_peer_port.address());
-    let mut command = server("etcd", site);
+    let mut command = server(programs::etcd(), site);
     command
         .args(["--data-dir", "etcd", "--logger", "zap", "--unsafe-no-fsync"])
         .args(["--listen-client-urls", &clients, "--advertise-client-urls", &clients])
@@ -21,7 +22,7 @@ pub(super) fn etcd(site: &Site) -> Command {
 }
 
 pub(super) fn api_server(site: &Site) -> Command {
-    let mut command = server("kube-apiserver", site);
+    let mut command = server(programs::bin("kube-apiserver"), site);
     command
         .args(["--etcd-servers", &format!("http://{}", site.etcd_port.address())])
         .args(["--bind-address", "127.0.0.1", "--secure-port", &site.api_port.number().to_string()])
@@ -41,7 +42,7 @@ pub(super) fn api_server(site: &Site) -> Command {
 }
 
 pub(super) fn controllers(site: &Site) -> Command {
-    let mut command = server("kube-controller-manager", site);
+    let mut command = server(programs::bin("kube-controller-manager"), site);
     command
         .arg("--kubeconfig")
         .arg(&site.kubeconfig)
@@ -52,8 +53,8 @@ pub(super) fn controllers(site: &Site) -> Command {
 }
 
 /// A server that works in the site's folder and takes no settings from the user's environment.
-fn server(name: &str, site: &Site) -> Command {
-    let mut command = Command::new(programs::bin(name));
+fn server(program: PathBuf, site: &Site) -> Command {
+    let mut command = Command::new(program);
     command.current_dir(&*site.folder).env_clear();
     command
 }

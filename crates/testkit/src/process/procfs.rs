@@ -9,6 +9,8 @@ pub struct Memory {
     pub now: u64,
     /// The most since the process started.
     pub peak: u64,
+    /// The part of `now` that no file backs: all but its code.
+    pub data: u64,
 }
 
 /// Whether the process exists and is more than an exit status waiting to be collected.
@@ -18,7 +20,7 @@ pub fn is_running(pid: u32) -> bool {
 
 pub(super) fn resident(pid: u32) -> Option<Memory> {
     let bytes = |field| Some(status(pid, field)?.parse::<u64>().ok()? * 1024);
-    Some(Memory { now: bytes("VmRSS")?, peak: bytes("VmHWM")? })
+    Some(Memory { now: bytes("VmRSS")?, peak: bytes("VmHWM")?, data: bytes("RssAnon")? })
 }
 
 pub(super) fn children(parent: u32) -> Vec<u32> {

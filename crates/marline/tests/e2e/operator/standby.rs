@@ -52,12 +52,7 @@ async fn a_standby_is_warm_and_idle_and_only_one_process_at_a_time_calls_a_provi
     let lock = postgres.admin().await.unwrap();
     lock.batch_execute("BEGIN; LOCK pg_authid IN SHARE MODE").await.unwrap();
     let role = space.role("app", json!({})).await;
-    postgres
-        .comes_to_answer(
-            "SELECT wait_event_type FROM pg_stat_activity WHERE query LIKE 'CREATE ROLE%'",
-            "Lock",
-        )
-        .await;
+    postgres.comes_to_block_a_create().await;
     let (first, holder) = (lab.operator(), lease.get().await["spec"]["holderIdentity"].take());
     first.signal(Signal::TERM);
     a_moment().await;

@@ -57,9 +57,7 @@ async fn a_restart_writes_nothing_and_catches_up_with_what_happened_meanwhile() 
     nudged_by(&both, lab.start()).await;
 
     lab.stop().await;
-    let kubeconfig = kube::config::Kubeconfig::read_from(lab.cluster.kubeconfig()).unwrap();
-    let mut config = kube::Config::from_custom_kubeconfig(kubeconfig, &Default::default()).await.unwrap();
-    config.proxy_url = None;
+    let config = marline_testkit::client_config(lab.cluster.kubeconfig()).await.unwrap();
     let client = marline_runtime::Client::for_user(config).unwrap();
     assert_eq!(marline_controllers::rule::remove_marks(&client).await.unwrap(), 2);
     released(&one).await;
