@@ -18,7 +18,6 @@ use serde_json::json;
 use self::previous::Previous;
 use crate::{
     dependants::{Place, Survey, Target, plain},
-    output::print,
     wait::Waiting,
 };
 
@@ -70,11 +69,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     if !objections.is_empty() && !args.force {
         let lines: String = objections.iter().map(|objection| format!("  {}\n", plain(objection))).collect();
         let text = format!("Nothing was changed, because:\n{lines}--force goes ahead all the same.\n");
-        print(&if args.waiting.output.is_json() {
-            format!("{:#}\n", json!({"objections": objections}))
-        } else {
-            text
-        })?;
+        args.waiting.output.print(text, &json!({"objections": objections}))?;
         graph.mention_hidden();
         return Ok(ExitCode::FAILURE);
     }

@@ -16,7 +16,6 @@ use crate::{
     dependants::{Dependants, Place, State, Survey, Target, Verdict, plain},
     graph::Picture,
     output::ReportForm,
-    output::print,
 };
 
 /// The shortest pause between two looks.
@@ -128,12 +127,9 @@ impl Waiting {
         if !untracked.is_empty() {
             text += &format!("Not waited for:\n{}", untracked.concat());
         }
-        if self.output.is_json() {
-            let mut report = Picture::of(graph).json();
-            report["caughtUp"] = has_caught_up.into();
-            text = format!("{report:#}\n");
-        }
-        print(&text)?;
+        let mut report = Picture::of(graph).json();
+        report["caughtUp"] = has_caught_up.into();
+        self.output.print(text, &report)?;
         graph.mention_hidden();
         Ok(if has_caught_up { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
