@@ -141,7 +141,7 @@ impl Spec {
         let from_credentials =
             credentials.keys().filter(|name| !mapping.public.contains(name)).cloned().collect();
         values.extend(credentials);
-        for (path, setting) in &mapping.fields {
+        for (path, setting) in mapping.fields.iter() {
             let value = path.split('.').fold(&self.mapped, |value, step| &value[step]);
             if !value.is_null() {
                 values = nested::with(values, setting, value.clone());

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use marline_refs::Id;
+use marline_refs::{Id, V1};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -25,7 +25,7 @@ pub type Namespaces = BTreeSet<String>;
 /// Which installation serves what. Each goes by its system namespace, which it serves too.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Roster {
-    version: u64,
+    version: V1,
     /// The installation that has cluster scope.
     pub host: String,
     /// The host's namespaces; none stands for all.
@@ -53,7 +53,7 @@ impl Roster {
         namespaces: Namespaces,
         guests: impl IntoIterator<Item = (String, Namespaces)>,
     ) -> Result<Self, String> {
-        let mut roster = Self { version: 1, host: host.to_owned(), namespaces, guests: BTreeMap::new() };
+        let mut roster = Self { version: V1, host: host.to_owned(), namespaces, guests: BTreeMap::new() };
         for (guest, namespaces) in guests {
             let (taken, wanted) = (roster.reach().with_guests(), Reach::of_guest(&guest, &namespaces));
             if let Some(twice) = wanted.namespaces.iter().find(|namespace| taken.covers(namespace)) {
@@ -71,9 +71,9 @@ impl Roster {
         provider::resource().crd()
     }
 
-    /// The one on that CRD.
-    pub fn of(crd: &Meta) -> Option<Self> {
-        serde_json::from_str(crd.annotation(INSTALLATIONS)?).ok()
+    /// The one on that CRD. That of a later release is an error.
+    pub fn of(crd: &Meta) -> Result<Option<Self>, Problem> {
+        crd.document(INSTALLATIONS).map_err(|problem| problem.within(Self::place()))
     }
 
     /// What the host serves.
@@ -120,6 +120,11 @@ impl Reach {
         }
     }
 
+    /// Whether the Secret or ConfigMap `source` lies in a namespace that it does not have.
+    pub fn excludes(&self, source: &Id) -> bool {
+        source.is_namespaced() && !self.covers(&source.namespace)
+    }
+
     /// Fails if `target` is not this installation's to look at.
     pub fn check(&self, target: &Id) -> Result<(), Problem> {
         if self.covers(&target.namespace) { Ok(()) } else { Err(Unresolved::OutOfScope.problem(target, "")) }
@@ -156,7 +161,16 @@ mod tests {
         let stored = r#"{"version":1,"host":"ops","namespaces":["a"],"guests":{"ops-b":["b","c"]}}"#;
         let roster = Roster::new("ops", names(&["a"]), [("ops-b".into(), names(&["b", "c"]))]).unwrap();
         assert_eq!(serde_json::to_string(&roster).unwrap(), stored);
-        assert_eq!(serde_json::from_str::<Roster>(stored).unwrap(), roster);
+        let of = |text: &str| {
+            Roster::of(&Meta {
+                annotations: [(INSTALLATIONS.into(), text.into())].into_iter().collect(),
+                ..Meta::default()
+            })
+        };
+        assert_eq!(of(stored), Ok(Some(roster)));
+        assert!(
+            of(&stored.replace(":1,", ":2,")).is_err_and(|problem| problem.cause.contains("later release"))
+        );
     }
 
     #[test]

@@ -17,12 +17,14 @@ pub mod preview;
 pub mod provider;
 pub mod resource;
 pub mod rule;
+mod small_map;
 pub mod source;
 pub mod status;
 pub mod templated_secret;
 pub mod workload;
 
 pub use serde_json::Value as Json;
+pub use small_map::SmallMap;
 
 /// A JSON object.
 pub type JsonMap = serde_json::Map<String, Json>;

@@ -161,7 +161,7 @@ pub fn connection_output(
     // Map keys end up in these names, and may hold any character.
     let entry =
         |(key, value): (String, String)| (key.replace(|c| !names::is_key_char(c), "_"), value.into_bytes());
-    let (labels, annotations) = (Strings::new(), Strings::new());
+    let (labels, annotations) = (Strings::default(), Strings::default());
     Output {
         id,
         r#type: CONNECTION_TYPE.to_owned(),

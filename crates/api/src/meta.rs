@@ -9,7 +9,7 @@ use serde::{
 };
 
 use crate::{
-    Json,
+    Json, SmallMap,
     output::STAMP,
     status::{Problem, Reason},
 };
@@ -24,7 +24,7 @@ pub(crate) const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-config
 pub const MANAGER: &str = "marline";
 
 /// Labels or annotations.
-pub type Strings = BTreeMap<String, String>;
+pub type Strings = SmallMap<String>;
 
 /// An object's metadata, without managed fields and the last applied configuration.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -160,5 +160,5 @@ fn names_others<'de, D: Deserializer<'de>>(deserializer: D) -> Result<bool, D::E
 }
 
 fn annotations<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Strings, D::Error> {
-    Ok(Strings::deserialize(deserializer)?.into_iter().filter(|(key, _)| key != LAST_APPLIED).collect())
+    Ok(BTreeMap::deserialize(deserializer)?.into_iter().filter(|(key, _)| key != LAST_APPLIED).collect())
 }

@@ -1,6 +1,6 @@
 //! A Secret that Marline maintains, and the least write that brings it up to date.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use marline_refs::{Id, Stamp, V1};
@@ -140,7 +140,7 @@ impl Output {
         let Some(current) = current else { return Ok(Step::Create) };
         let written = self.written(owner, current)?;
         let meta = &current.meta;
-        let data = changes(&self.data, &written.data, current.keys(), |key, value| {
+        let data = changes(self.data.iter(), &written.data, current.keys(), |key, value| {
             (!current.holds(key, value)).then(|| BASE64_STANDARD.encode(value))
         });
         if current.r#type != self.r#type || (current.immutable && !data.is_empty()) {
@@ -149,7 +149,7 @@ impl Output {
         let strings = |wanted: &Strings, written, present: &Strings| {
             let differing =
                 |key: &str, value: &String| (present.get(key) != Some(value)).then(|| value.clone());
-            changes(wanted, written, present.keys(), differing)
+            changes(wanted.iter(), written, present.keys(), differing)
         };
         let labels = strings(&self.labels, &written.labels, &meta.labels);
         let annotations = strings(&self.all_annotations(owner), &written.annotations, &meta.annotations);
@@ -186,11 +186,12 @@ impl Output {
     pub fn manifest(&self, owner: &Owner, replaces: &Source) -> Json {
         let written = self.written(owner, replaces).unwrap_or_default();
         let no_values = Data::new();
-        let data = overlay(replaces.values.as_ref().unwrap_or(&no_values), &written.data, &self.data);
+        let data =
+            overlay(replaces.values.as_ref().unwrap_or(&no_values).iter(), &written.data, self.data.iter());
         let data: JsonMap =
             data.map(|(key, value)| (key.clone(), BASE64_STANDARD.encode(value).into())).collect();
-        let strings = |present, written, wanted| -> JsonMap {
-            let entries = overlay::<String>(present, written, wanted);
+        let strings = |present: &Strings, written, wanted: &Strings| -> JsonMap {
+            let entries = overlay(present.iter(), written, wanted.iter());
             entries.map(|(key, value)| (key.clone(), value.as_str().into())).collect()
         };
         let annotations = self.all_annotations(owner);
@@ -245,24 +246,30 @@ impl Output {
 }
 
 /// A merge patch that sets the `wanted` entries that differ and removes those `written` but no longer wanted.
-fn changes<'a, T>(
-    wanted: &BTreeMap<String, T>,
+fn changes<'a, T: 'a>(
+    wanted: impl Iterator<Item = (&'a String, &'a T)>,
     written: &BTreeSet<String>,
     present: impl Iterator<Item = &'a String>,
     differing: impl Fn(&str, &T) -> Option<String>,
 ) -> JsonMap {
-    let set = wanted.iter().filter_map(|(key, value)| Some((key.clone(), differing(key, value)?.into())));
-    let removed = present.filter(|key| written.contains(*key) && !wanted.contains_key(*key));
-    set.chain(removed.map(|key| (key.clone(), Json::Null))).collect()
+    let mut patch: JsonMap =
+        present.filter(|key| written.contains(*key)).map(|key| (key.clone(), Json::Null)).collect();
+    for (key, value) in wanted {
+        match differing(key, value) {
+            Some(text) => patch.insert(key.clone(), text.into()),
+            None => patch.remove(key),
+        };
+    }
+    patch
 }
 
 /// The entries `present` that others wrote, then the `wanted` ones.
-fn overlay<'a, T>(
-    present: &'a BTreeMap<String, T>,
+fn overlay<'a, T: 'a>(
+    present: impl Iterator<Item = (&'a String, &'a T)>,
     written: &'a BTreeSet<String>,
-    wanted: &'a BTreeMap<String, T>,
+    wanted: impl Iterator<Item = (&'a String, &'a T)>,
 ) -> impl Iterator<Item = (&'a String, &'a T)> {
-    present.iter().filter(|(key, _)| !written.contains(*key)).chain(wanted)
+    present.filter(|(key, _)| !written.contains(*key)).chain(wanted)
 }
 
 fn owners(owner: &Owner, current: &Source) -> Json {

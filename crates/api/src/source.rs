@@ -6,7 +6,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
 
-use crate::meta::{LAST_APPLIED, Meta, Strings};
+use crate::meta::{LAST_APPLIED, Meta};
 
 /// The type of the Secrets that hold Marline's own state. No reference can read one.
 pub const STATE_TYPE: &str = "marline.dev/state";
@@ -45,7 +45,7 @@ struct Wire {
     r#type: String,
     immutable: bool,
     data: BTreeMap<String, Option<String>>,
-    binary_data: Strings,
+    binary_data: BTreeMap<String, String>,
 }
 
 impl Source {

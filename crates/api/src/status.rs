@@ -5,7 +5,7 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::{Json, JsonMap};
+use crate::{Json, SmallMap};
 
 /// The condition that says an object does its job.
 pub const READY: &str = "Ready";
@@ -157,7 +157,7 @@ pub struct Status {
     pub conditions: Vec<Condition>,
     /// The fields particular to the kind.
     #[serde(flatten)]
-    pub fields: JsonMap,
+    pub fields: SmallMap<Json>,
 }
 
 impl Status {

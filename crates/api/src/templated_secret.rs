@@ -41,7 +41,7 @@ pub fn resource() -> Resource {
 pub struct Spec {
     data: Strings,
     sources: BTreeMap<String, SourceSpec>,
-    render: Strings,
+    render: BTreeMap<String, String>,
     template: SecretTemplate,
 }
 

@@ -29,7 +29,7 @@ use marline_managed::release_configs;
 use marline_refs::{Access, Id};
 use marline_runtime::{Controller, Failure, Limits, Object, Objects, Runtime, Tasks};
 use parking_lot::Mutex;
-use tokio::time::sleep;
+use tokio::sync::watch;
 
 use self::{
     release::{Plan, Release},
@@ -49,7 +49,7 @@ pub struct Providers {
     /// Held while a Provider takes kinds, so that two cannot take the same.
     taking: tokio::sync::Mutex<()>,
     /// Those that have had a turn; `None` until the controller runs.
-    tried: Mutex<Option<HashSet<Id>>>,
+    tried: watch::Sender<Option<HashSet<Id>>>,
     /// Whether their resources are reconciled, rather than only watched.
     is_active: AtomicBool,
 }
@@ -68,16 +68,15 @@ impl Providers {
             serving: Mutex::default(),
             latest: Mutex::default(),
             taking: Default::default(),
-            tried: Mutex::default(),
+            tried: watch::Sender::default(),
             is_active: AtomicBool::new(false),
         }
     }
 
     /// Runs on `tasks`, unless it does already. Until [`Self::activate`] it only follows the leader.
     pub fn run(self: &Arc<Self>, tasks: &Tasks) {
-        let mut tried = self.tried.lock();
-        if tried.is_none() {
-            *tried = Some(HashSet::new());
+        if self.tried.borrow().is_none() {
+            self.tried.send_replace(Some(HashSet::new()));
             tasks.run(self.clone());
         }
     }
@@ -92,14 +91,12 @@ impl Providers {
     pub async fn tried(&self) {
         let lacks_one =
             |tried: &HashSet<Id>| self.objects.all().iter().any(|object| !tried.contains(&object.id));
-        while self.tried.lock().as_ref().is_some_and(lacks_one) {
-            sleep(Duration::from_millis(10)).await;
-        }
+        self.tried.subscribe().wait_for(|tried| !tried.as_ref().is_some_and(lacks_one)).await.ok();
     }
 
     /// Whether it has been following, and watches the kinds of each.
     pub fn are_watched(&self) -> bool {
-        let (has_run, serving) = (self.tried.lock().is_some(), self.serving.lock());
+        let (has_run, serving) = (self.tried.borrow().is_some(), self.serving.lock());
         has_run && self.objects.all().iter().all(|object| serving.contains_key(&object.id))
     }
 
@@ -255,12 +252,12 @@ impl Controller for Providers {
     async fn reconcile(&self, object: &Object<Spec>) -> Result<Option<Duration>, Failure> {
         let leads = self.is_active.load(SeqCst) && !self.is_guest();
         let outcome = if leads { self.lead(object).await } else { self.keep_up(object).await };
-        self.tried.lock().as_mut().map(|tried| tried.insert(object.id.clone()));
+        self.tried.send_modify(|tried| _ = tried.as_mut().map(|tried| tried.insert(object.id.clone())));
         outcome
     }
 
     async fn forget(&self, id: &Id) {
-        self.tried.lock().as_mut().map(|tried| tried.remove(id));
+        self.tried.send_modify(|tried| _ = tried.as_mut().map(|tried| tried.remove(id)));
         self.unload(id).await;
     }
 }

@@ -9,6 +9,7 @@ use marline_api::{
     meta::{Meta, Partial},
     provider,
     resource::Resource,
+    status::{Problem, Reason},
 };
 use marline_runtime::{ApiError, Client, Runtime, Tasks, View, backoff};
 use serde::Deserialize;
@@ -16,9 +17,10 @@ use tokio::time::{sleep, timeout};
 use tracing::warn;
 
 /// The roster as the API server has it now.
-pub async fn read(client: &Client) -> Result<Option<Roster>, ApiError> {
-    let crd = client.get::<Partial>(&Resource::crds().path(&Roster::place()), View::Metadata).await?;
-    Ok(crd.and_then(|crd| Roster::of(&crd.metadata)))
+pub async fn read(client: &Client) -> Result<Option<Roster>, Problem> {
+    let crd = client.get::<Partial>(&Resource::crds().path(&Roster::place()), View::Metadata).await;
+    crd.map_err(|error| Reason::ReconcileError.because(error))?
+        .map_or(Ok(None), |crd| Roster::of(&crd.metadata))
 }
 
 /// Returns once the host has given the guest in `system_namespace` all that `client` reaches for.
@@ -39,15 +41,17 @@ pub async fn admission(client: &Client, system_namespace: &str) {
     }
 }
 
-/// Returns, with the reason, once the roster gives another installation what this one serves.
+/// Returns, with the reason, once the roster gives another installation what this one serves, or is a later
+/// release's.
 pub async fn objection(runtime: &Runtime) -> String {
     let mut changes = runtime.crd_changes();
     loop {
         let refuse = |roster: Roster| refusal(&roster, &runtime.system_namespace, &runtime.client.reach);
-        if let Some(refusal) = watched(runtime).and_then(refuse) {
-            return refusal;
+        match watched(runtime).map(|roster| roster.and_then(refuse)) {
+            Ok(None) => drop(changes.changed().await),
+            Ok(Some(refusal)) => return refusal,
+            Err(problem) => return problem.to_string(),
         }
-        changes.changed().await.ok();
     }
 }
 
@@ -65,7 +69,7 @@ pub(crate) async fn publish(runtime: &Arc<Runtime>, roster: &Roster, tasks: &Tas
 
 async fn insist(runtime: &Runtime, roster: &Roster) {
     let (mut changes, mut attempts) = (runtime.crd_changes(), 0);
-    while watched(runtime).as_ref() != Some(roster) {
+    while !watched(runtime).is_ok_and(|published| published.as_ref() == Some(roster)) {
         match write(&runtime.client, roster).await {
             Err(error) if error.code != 409 => warn!(%error, "cannot publish what this installation serves"),
             _ => {}
@@ -87,15 +91,15 @@ async fn write(client: &Client, roster: &Roster) -> Result<(), ApiError> {
         }
     };
     let published = Roster::of(&Meta::deserialize(&crd["metadata"]).unwrap_or_default());
-    if published.is_some_and(|published| published == *roster || published.host != roster.host) {
+    if !published.is_ok_and(|published| published.is_none_or(|it| it != *roster && it.host == roster.host)) {
         return Ok(());
     }
     crd["metadata"]["annotations"][INSTALLATIONS] = serde_json::to_string(roster).ok().into();
     client.write(verb, &path, &crd).await.map(drop)
 }
 
-fn watched(runtime: &Runtime) -> Option<Roster> {
-    Roster::of(&runtime.crd(&Roster::place())?)
+fn watched(runtime: &Runtime) -> Result<Option<Roster>, Problem> {
+    runtime.crd(&Roster::place()).map_or(Ok(None), |crd| Roster::of(&crd))
 }
 
 /// Why the installation in `system_namespace` may not serve `reach`.

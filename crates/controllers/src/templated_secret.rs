@@ -71,10 +71,8 @@ impl TemplatedSecrets {
         self.formers.note(object, &output.id);
         published?;
         // After a rename the new output comes first, so there is never none.
-        for former in self.formers.of(&self.objects.runtime.client, object, &output.id).await? {
-            self.objects.withdraw(object, &former).await?;
-        }
-        self.objects.withdraw_strays(object, Some(&output.id)).await?;
+        let formers = self.formers.of(&self.objects.runtime.client, object, &output.id).await?;
+        self.objects.withdraw(object, &formers, Some(&output.id)).await?;
         Ok(output.id)
     }
 }

@@ -14,7 +14,7 @@ use marline_api::{
     status::{Problem, Reason},
 };
 use marline_refs::{ALLOW_NAMESPACES, Id, Kind};
-use marline_runtime::{Failure, Object, Objects, Runtime, Tasks};
+use marline_runtime::{Failure, Object, Objects, PerKey, Runtime, Tasks};
 use tokio::sync::RwLock;
 
 pub use self::{
@@ -34,7 +34,7 @@ pub struct Configs {
     usages: Usages,
     pub links: Links,
     /// Held to let a config go, so that no resource starts to rely on it between the count and the release.
-    releasing: RwLock<()>,
+    releasing: PerKey<Id, RwLock<()>>,
 }
 
 impl Configs {
@@ -59,7 +59,7 @@ impl Configs {
             kinds,
             usages: Usages::watch(runtime, catalog, served, tasks),
             links: Links::new(driver, catalog.clone()),
-            releasing: RwLock::default(),
+            releasing: PerKey::default(),
         }
     }
 
@@ -123,7 +123,7 @@ impl Configs {
     /// Makes sure that the config `id` cannot go, and keeps `link`'s settings for deletions. Call it when
     /// they have worked, and before anything exists outside that only they can delete.
     pub async fn rely_on(&self, id: &Id, link: &Link) -> Result<(), Failure> {
-        let _relying = self.releasing.read().await;
+        let _relying = self.releasing.get(id).read_owned().await;
         let _keeping = link.keeping.lock().await;
         let (objects, config) = self.find(id)?;
         if config.meta.is_deleting() && !config.meta.has_finalizer(IN_USE) {

@@ -75,8 +75,6 @@ impl<'a> State<'a> {
     pub async fn delete(&self) -> Result<(), Failure> {
         if let Some(secret) = self.runtime.fetch(&self.secret).await? {
             self.runtime.delete_secret(&secret).await?;
-            // Should the watch be behind, a namesake with the same state would take that for saved.
-            self.runtime.fetch(&self.secret).await?;
         }
         Ok(())
     }

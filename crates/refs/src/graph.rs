@@ -62,7 +62,10 @@ impl Graph {
             return Vec::new();
         }
         let before: BTreeSet<Edge> = self.edges(consumer).cloned().collect();
-        self.edges.entry(consumer.clone()).or_default()[origin as usize] = edges.into();
+        // The readers of one source share its name.
+        let shared = |edge| self.consumers.get_key_value(&edge).map_or(edge, |(known, _)| known.clone());
+        self.edges.entry(consumer.clone()).or_default()[origin as usize] =
+            edges.into_iter().map(shared).collect();
         let after: BTreeSet<Edge> = self.edges(consumer).cloned().collect();
         if after.is_empty() {
             self.edges.remove(consumer);

@@ -31,7 +31,7 @@ pub struct Client {
     pub(crate) term: watch::Sender<Instant>,
     /// The resource version at which the former leader was last at work.
     pub(crate) handover: Arc<OnceLock<u64>>,
-    pub(crate) pace: Arc<Mutex<Pace>>,
+    pace: Arc<Mutex<Pace>>,
     /// The part of the cluster that it works on.
     pub reach: Arc<Reach>,
     /// What the process counts.
@@ -119,6 +119,11 @@ impl Client {
     /// The same connection, for its guests' namespaces too.
     pub fn with_guests(&self) -> Self {
         self.within(self.reach.with_guests())
+    }
+
+    /// How many requests keep the API server busy without queueing there.
+    pub(crate) fn window(&self) -> usize {
+        self.pace.lock().window()
     }
 
     pub(crate) fn is_leading(&self) -> bool {

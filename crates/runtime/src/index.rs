@@ -102,7 +102,7 @@ impl Index {
 
     /// The source `id`: `None` if it has to be fetched, `Some(None)` if it does not exist or is out of reach.
     pub fn source(&self, id: &Id) -> Option<Option<&Arc<Source>>> {
-        if id.is_namespaced() && !self.reach.covers(&id.namespace) {
+        if self.reach.excludes(id) {
             return Some(None);
         }
         self.slots.get(id)?.known.as_ref().map(Option::as_ref)

@@ -13,6 +13,9 @@ use marline_refs::{ALLOW_NAMESPACES, Access, Id, Origin, Upstream};
 
 use crate::{Failure, Object, Objects, index::Index, queue::Priority};
 
+/// Reads cost the API server little, so an object may have this many under way even while writes are throttled.
+const FEWEST_READS: usize = 8;
+
 enum Gathered {
     Inputs(Inputs),
     Unfetched(Vec<Id>),
@@ -32,7 +35,8 @@ impl<S> Objects<S> {
                 Gathered::Unfetched(ids) => {
                     let fetches =
                         stream::iter(ids).map(|id| async move { self.runtime.source(&id).await.map(drop) });
-                    fetches.buffer_unordered(8).try_collect::<()>().await?;
+                    let at_once = self.runtime.client.window().max(FEWEST_READS);
+                    fetches.buffer_unordered(at_once).try_collect::<()>().await?;
                 }
             }
         }
@@ -68,7 +72,7 @@ impl Index {
             }
         }
         let resolve = |id: Id| {
-            let source = if id.is_namespaced() && !self.reach.covers(&id.namespace) {
+            let source = if self.reach.excludes(&id) {
                 Err(Unresolved::OutOfScope)
             } else if self.may_read(consumer, &id) {
                 self.source(&id).flatten().cloned().ok_or(Unresolved::NoSource)

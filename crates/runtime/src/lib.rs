@@ -23,6 +23,7 @@ mod objects;
 mod order;
 mod outputs;
 mod pace;
+mod per_key;
 mod queue;
 pub mod random;
 mod report;
@@ -54,6 +55,7 @@ pub use crate::{
     lease::Lease,
     metrics::Metrics,
     objects::{Object, Objects},
+    per_key::PerKey,
     queue::Limits,
     watch::View,
     worker::{Controller, Tasks},

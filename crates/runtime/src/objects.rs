@@ -131,9 +131,10 @@ impl<S: Send + Sync + 'static> Objects<S> {
 
     /// Stores `new`, and wakes whom that concerns.
     fn take(&self, new: Object<S>) {
-        let new = Arc::new(new);
         let mut entries = self.entries.lock();
         let old = entries.get(&new.id).map(|entry| entry.object.clone());
+        // The graph and the queue hold the first copy of its name.
+        let new = Arc::new(Object { id: old.as_ref().map_or(new.id, |old| old.id.clone()), ..new });
         let entry = entries.entry(new.id.clone()).or_insert(Entry {
             object: new.clone(),
             own_meta: None,

@@ -1,5 +1,7 @@
 //! Brings the Secret that an object maintains up to date.
 
+use std::collections::BTreeSet;
+
 use http::Method;
 use marline_api::{
     meta::OwnerReference,
@@ -55,29 +57,27 @@ impl<S> Objects<S> {
         })
     }
 
-    /// Deletes the Secret `former` if it is an output of `object`.
-    pub async fn withdraw(&self, object: &Object<S>, former: &Id) -> Result<(), Failure> {
-        match self.runtime.fetch(former).await? {
-            Some(secret) if output::is_output_of(&secret, &object.id) => {
-                Ok(self.runtime.delete_secret(&secret).await?)
-            }
-            _ => Ok(()),
-        }
-    }
-
-    /// Deletes what late writes have created for `object`, whose output is now the one `kept`.
-    pub async fn withdraw_strays(&self, object: &Object<S>, kept: Option<&Id>) -> Result<(), Failure> {
-        let strays = self.runtime.index.lock().strays.get(&object.id).cloned();
-        for stray in strays.into_iter().flatten() {
-            // One that a namesake has left as an orphan is the user's.
-            if Some(&stray) != kept
-                && let Some(secret) = self.runtime.fetch(&stray).await?
-                && self.owner(object).is_linked(&secret)
+    /// Deletes the outputs of `object` other than the one `kept`: its `formers`, and what late writes have
+    /// created.
+    pub async fn withdraw(
+        &self,
+        object: &Object<S>,
+        formers: &BTreeSet<Id>,
+        kept: Option<&Id>,
+    ) -> Result<(), Failure> {
+        let strays = self.runtime.index.lock().strays.get(&object.id).cloned().unwrap_or_default();
+        for id in formers.union(&strays) {
+            if Some(id) != kept
+                && let Some(secret) = self.runtime.fetch(id).await?
                 && output::is_output_of(&secret, &object.id)
+                // A stray that a namesake has left as an orphan is the user's.
+                && (formers.contains(id) || self.owner(object).is_linked(&secret))
             {
                 self.runtime.delete_secret(&secret).await?;
             }
-            self.runtime.index.lock().strays.get_mut(&object.id).map(|strays| strays.remove(&stray));
+            if strays.contains(id) {
+                self.runtime.index.lock().strays.get_mut(&object.id).map(|strays| strays.remove(id));
+            }
         }
         Ok(())
     }

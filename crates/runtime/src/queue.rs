@@ -66,10 +66,7 @@ struct Entry {
     wanted: Option<Priority>,
     running: bool,
     failures: u32,
-    /// Whether its last turn met a failure that may pass.
-    has_failed: bool,
-    /// Whether its last turn gave way to another object, and so left its work undone.
-    has_yielded: bool,
+    last_turn: Ending,
     due: Option<Instant>,
     /// Those that yielded to this one.
     followers: Vec<Id>,
@@ -79,6 +76,16 @@ struct Entry {
     trouble: Option<Reason>,
     /// What its present turn has reported.
     reported: Option<Reason>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Ending {
+    #[default]
+    Other,
+    /// It met a failure that may pass.
+    Failed,
+    /// It gave way to another object, and so left its work undone.
+    Yielded,
 }
 
 /// How a queue is doing.
@@ -138,7 +145,9 @@ impl Queue {
 
     /// Whether `id` is waiting for its turn, has it, or is going to try again.
     pub fn is_busy(&self, id: &Id) -> bool {
-        let is_busy = |it: &Entry| it.running || it.wanted.is_some() || it.has_yielded || it.failures > 0;
+        let is_busy = |it: &Entry| {
+            it.running || it.wanted.is_some() || it.last_turn == Ending::Yielded || it.failures > 0
+        };
         self.entries.get(id).is_some_and(is_busy)
     }
 
@@ -151,7 +160,7 @@ impl Queue {
     pub fn pop(&mut self, limits: Limits, now: Instant) -> Option<(Id, Line)> {
         while self.timers.first().is_some_and(|(due, _)| *due <= now) {
             let (_, id) = self.timers.pop_first()?;
-            let has_failed = self.entries.get(&id).is_some_and(|entry| entry.has_failed);
+            let has_failed = self.entries.get(&id).is_some_and(|entry| entry.last_turn == Ending::Failed);
             self.wake(&id, if has_failed { Priority::Retry } else { Priority::Routine });
         }
         // An object that became more urgent left its earlier place behind.
@@ -174,19 +183,17 @@ impl Queue {
     pub fn finish(&mut self, id: &Id, outcome: &Result<Option<Duration>, Failure>, now: Instant) {
         let Some(entry) = self.entries.get_mut(id) else { return };
         let retry = |first| Some(backoff::delay(entry.failures, Duration::from_millis(first), RETRY_LIMIT));
-        let (after, failures) = match outcome {
-            Ok(after) => (*after, 0),
-            Err(Failure::Blocked(_)) => (None, 0),
+        let (after, failures, ending) = match outcome {
+            Ok(after) => (*after, 0, Ending::Other),
+            Err(Failure::Blocked(_)) => (None, 0, Ending::Other),
             // Should it still be waiting then, it says so.
-            Err(Failure::Yielded) => (Some(QUIET_WAIT), 0),
-            Err(Failure::Stale) => (retry(5), entry.failures + 1),
-            Err(Failure::Transient(_)) => (retry(100), entry.failures + 1),
+            Err(Failure::Yielded) => (Some(QUIET_WAIT), 0, Ending::Yielded),
+            Err(Failure::Stale) => (retry(5), entry.failures + 1, Ending::Other),
+            Err(Failure::Transient(_)) => (retry(100), entry.failures + 1, Ending::Failed),
         };
         (entry.running, entry.failures, entry.due) = (false, failures, after.map(|after| now + after));
-        entry.has_yielded = matches!(outcome, Err(Failure::Yielded));
-        let has_failed = matches!(outcome, Err(Failure::Transient(_)));
-        if std::mem::replace(&mut entry.has_failed, has_failed) {
-            self.turns.note_retry((entry.lane.clone(), id.namespace.clone()), has_failed, now);
+        if std::mem::replace(&mut entry.last_turn, ending) == Ending::Failed {
+            self.turns.note_retry((entry.lane.clone(), id.namespace.clone()), ending == Ending::Failed, now);
         }
         self.timers.extend(entry.due.map(|due| (due, id.clone())));
         let again = entry.wanted.take().map(|priority| (id.clone(), priority));

@@ -34,7 +34,7 @@ impl Client {
 impl Runtime {
     /// The source `id` as the server has it now, with its values. Out of reach there is none.
     pub async fn fetch(self: &Arc<Self>, id: &Id) -> Result<Option<Source>, ApiError> {
-        if id.is_namespaced() && !self.client.reach.covers(&id.namespace) {
+        if self.client.reach.excludes(id) {
             return Ok(None);
         }
         self.watch_sources(&id.kind, &id.namespace).await?;
@@ -107,13 +107,17 @@ impl Runtime {
     /// Deletes `secret` unless it has changed since it was read.
     pub async fn delete_secret(&self, secret: &Source) -> Result<(), ApiError> {
         let meta = &secret.meta;
-        let path = Resource::secrets().path(&Id::secret(&meta.namespace, &meta.name));
+        let id = Id::secret(&meta.namespace, &meta.name);
+        let (path, ticket) = (Resource::secrets().path(&id), self.index.lock().ticket(&id));
         let only_if =
             serde_json::json!({"uid": meta.uid, "resourceVersion": meta.resource_version.to_string()});
         match self.client.write(Method::DELETE, &path, &serde_json::json!({"preconditions": only_if})).await {
-            Err(error) if error.code != 404 => Err(error),
-            _ => Ok(()),
+            Err(error) if error.code != 404 => return Err(error),
+            // Should the watch be behind, writing the same again would be taken for needless.
+            _ if meta.finalizers.is_empty() => self.index.lock().fetched(&id, ticket, None),
+            _ => {}
         }
+        Ok(())
     }
 
     /// Puts the readers of the Secrets that changed while nobody led ahead of the other start-up checks.

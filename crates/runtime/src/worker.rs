@@ -27,7 +27,7 @@ pub trait Controller: Send + Sync + 'static {
 
     /// How many of its reconciles may run at once. The default suits those that only wait for the API server.
     fn limits(&self) -> Limits {
-        let window = self.objects().runtime.client.pace.lock().window();
+        let window = self.objects().runtime.client.window();
         Limits { lane: window, total: 2 * window }
     }
 

@@ -21,7 +21,7 @@ pub fn crd(catalog: &Catalog, resource: &Resource) -> Json {
     let about = "The provider's settings. They override those in the credentials.";
     let fields = json!({"credentials": credentials(catalog, resource.scope), "config": with(settings, json!({"description": about}))});
     let mut spec = object(fields, &["credentials"]);
-    for (path, setting) in &mapping.fields {
+    for (path, setting) in mapping.fields.iter() {
         let ty = setting
             .split('.')
             .try_fold(&Type::Object(catalog.settings.clone()), |ty, step| {

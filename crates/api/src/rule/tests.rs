@@ -162,7 +162,7 @@ fn a_value_in_the_place_of_a_name_is_not_quoted() {
 
 #[test]
 fn a_selector_needs_all_of_its_parts_and_spares_the_cluster_scope() {
-    let labels = Strings::from([("team".into(), "a".into())]);
+    let labels = Strings::from_iter([("team".into(), "a".into())]);
     let expression =
         |operator, key| json!({"matchExpressions": [{"key": key, "operator": operator, "values": ["a"]}]});
     for (selector, expected) in [

@@ -48,30 +48,17 @@ pub async fn each_marked(client: &Client, mut each: impl FnMut(&Resource, &Meta)
     let mut crds = Vec::new();
     let note =
         |crd: Meta| crds.extend(MARKABLE.iter().any(|start| crd.name.starts_with(start)).then_some(crd.name));
-    list(client, &Resource::crds(), "", note).await?;
+    client.list_meta(&Resource::crds().collection(""), note).await?;
     let mut resources = vec![Resource::secrets()];
     for name in crds {
         let crd = client.get(&format!("{}/{name}", Resource::crds().collection("")), View::Whole).await?;
         resources.extend(crd.as_ref().and_then(Resource::of_crd));
     }
     for resource in &resources {
-        match list(client, resource, IN_USE, |meta| each(resource, &meta)).await {
+        match client.list_labelled(resource, IN_USE, |meta| each(resource, &meta)).await {
             Err(error) if matches!(error.code, 403 | 404) && *resource != resources[0] => {}
             listed => listed?,
         }
     }
     Ok(())
-}
-
-async fn list(
-    client: &Client,
-    resource: &Resource,
-    label: &str,
-    mut each: impl FnMut(Meta),
-) -> Result<(), ApiError> {
-    let each = |json: &[u8]| {
-        serde_json::from_slice(json).into_iter().for_each(|Partial { metadata }| each(metadata));
-        true
-    };
-    client.list_of(resource, label, View::Metadata, each).await
 }

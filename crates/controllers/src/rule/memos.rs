@@ -9,10 +9,11 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use http::Method;
 use marline_api::{
     Json,
+    meta::later_release,
     resource::Resource,
     rule::Baseline,
     source::{STATE_KEY, STATE_LABEL, STATE_TYPE, Source},
-    status::Reason,
+    status::Problem,
 };
 use marline_refs::Id;
 use marline_runtime::{ApiError, Failure, Runtime};
@@ -167,9 +168,11 @@ impl Memos {
             let Some(Source { values: Some(values), .. }) = self.runtime.fetch(&id).await? else { continue };
             let document = values.get(STATE_KEY).map_or(&[][..], Vec::as_slice);
             if serde_json::from_slice(document).is_ok_and(|Versioned { version }| version > VERSION) {
-                let cause =
-                    format_args!("{id} was written by a later release of Marline; delete it to start afresh");
-                return Err(Failure::Transient(Reason::ReconcileError.because(cause)));
+                let later = later_release(id);
+                return Err(Failure::Transient(Problem {
+                    cause: format!("{later}; delete it to start afresh"),
+                    ..later
+                }));
             }
             self.shards.lock()[n] = serde_json::from_slice(document).unwrap_or_else(|_| {
                 warn!("{id} is damaged, so its objects get a new baseline");

@@ -37,8 +37,8 @@ impl Formers {
         }
     }
 
-    /// Those other than `output`. The status names the only one, unless a pass for another spec wrote one and
-    /// did not get to say so.
+    /// Those that it may have besides `output`. The status names the only one, unless a pass for another spec
+    /// wrote one and did not get to say so.
     pub async fn of(
         &self,
         client: &Client,
@@ -55,7 +55,6 @@ impl Formers {
             listing.listed.get_or_try_init(|| listing.fill(client, &output.namespace)).await?;
             formers.extend(listing.secrets.lock().get(&object.meta.uid).cloned().unwrap_or_default());
         }
-        formers.remove(output);
         Ok(formers)
     }
 

@@ -1,14 +1,9 @@
 //! Shares the worker processes among namespaces.
 
-use std::{
-    collections::HashMap,
-    future::pending,
-    panic::resume_unwind,
-    sync::{Arc, Weak},
-};
+use std::{future::pending, panic::resume_unwind, sync::Arc};
 
 use marline_api::templated_secret::Worker;
-use marline_runtime::Tasks;
+use marline_runtime::{PerKey, Tasks};
 use parking_lot::Mutex;
 use tokio::{
     sync::{self, OwnedMutexGuard, Semaphore, SemaphorePermit},
@@ -22,7 +17,7 @@ pub struct Workers {
     idle: Mutex<Vec<Worker>>,
     free: Arc<Semaphore>,
     /// Each namespace queues on its own first. So `free` serves namespaces in turn, not objects.
-    lines: Mutex<HashMap<Arc<str>, Weak<sync::Mutex<()>>>>,
+    lines: PerKey<Arc<str>, sync::Mutex<()>>,
 }
 
 /// The right to use a worker once.
@@ -49,23 +44,13 @@ impl Workers {
             let _opening = opening;
             pending().await
         });
-        Self { idle: Mutex::default(), free, lines: Mutex::default() }
+        Self { idle: Mutex::default(), free, lines: PerKey::default() }
     }
 
     pub async fn turn(&self, namespace: &Arc<str>) -> Option<Turn<'_>> {
-        let first_in_line = self.line(namespace).lock_owned().await;
+        let first_in_line = self.lines.get(namespace).lock_owned().await;
         let permit = self.free.acquire().await.ok()?;
         Some(Turn { idle: &self.idle, _held: (permit, first_in_line) })
-    }
-
-    fn line(&self, namespace: &Arc<str>) -> Arc<sync::Mutex<()>> {
-        let mut lines = self.lines.lock();
-        lines.get(namespace).and_then(Weak::upgrade).unwrap_or_else(|| {
-            lines.retain(|_, line| line.strong_count() > 0);
-            let line = Arc::default();
-            lines.insert(namespace.clone(), Arc::downgrade(&line));
-            line
-        })
     }
 }
 

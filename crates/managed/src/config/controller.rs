@@ -105,7 +105,7 @@ impl ConfigController {
     }
 
     async fn release(&self, config: &Object<Spec>) -> Result<(), Failure> {
-        let _releasing = self.family.configs.releasing.write().await;
+        let _releasing = self.family.configs.releasing.get(&config.id).write_owned().await;
         if self.is_used(config).await? {
             return Err(Failure::Stale);
         }

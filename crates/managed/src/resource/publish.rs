@@ -57,12 +57,11 @@ impl Pass<'_> {
         }
         let mut formers = record.connection_secrets.clone();
         formers.extend(former);
-        for former in formers.iter().filter(|former| Some(*former) != secret.as_ref()) {
-            self.objects.withdraw(self.object, former).await?;
-            self.memory.record.connection_secrets.remove(former);
+        self.objects.withdraw(self.object, &formers, secret.as_ref()).await?;
+        if formers.iter().any(|former| Some(former) != secret.as_ref()) {
+            self.memory.record.connection_secrets.retain(|kept| Some(kept) == secret.as_ref());
             self.save().await?;
         }
-        self.objects.withdraw_strays(self.object, secret.as_ref()).await?;
         self.findings.connection_secret = Some(secret);
         Ok(())
     }

@@ -52,12 +52,18 @@ impl Client {
     }
 
     /// Hands `each` the metadata of every object at `path`.
-    pub async fn list_meta(&self, path: &str, mut each: impl FnMut(Meta)) -> Result<(), ApiError> {
-        let each = |json: &[u8]| {
-            meta(json).map(&mut each);
-            true
-        };
-        self.list(path, View::Metadata, each).await.map(drop)
+    pub async fn list_meta(&self, path: &str, each: impl FnMut(Meta)) -> Result<(), ApiError> {
+        self.list(path, View::Metadata, every_meta(each)).await.map(drop)
+    }
+
+    /// As [`Self::list_meta`], for the objects of `resource` in all its reach that have `label`.
+    pub async fn list_labelled(
+        &self,
+        resource: &Resource,
+        label: &str,
+        each: impl FnMut(Meta),
+    ) -> Result<(), ApiError> {
+        self.list_of(resource, label, View::Metadata, every_meta(each)).await
     }
 
     /// Whether any object at `path` is `wanted`, as the server has them now. A missing kind has none.
@@ -79,7 +85,7 @@ impl Client {
     }
 
     /// As [`Self::list`], for the objects of `resource` in all its reach that the label `selector` matches.
-    pub async fn list_of(
+    pub(crate) async fn list_of(
         &self,
         resource: &Resource,
         selector: &str,
@@ -148,6 +154,13 @@ impl Client {
         let path = format!("{collection}?limit=1");
         let call = Call { view: View::MetadataList, ..Call::new(Method::GET, &path, None) };
         Ok(call.decode::<Header>(&self.send(&call).await?)?.metadata.resource_version)
+    }
+}
+
+fn every_meta(mut each: impl FnMut(Meta)) -> impl FnMut(&[u8]) -> bool {
+    move |json| {
+        meta(json).map(&mut each);
+        true
     }
 }
 
