@@ -15,9 +15,12 @@ use kube::client::Body;
 use marline_api::{Json, installation::Reach, meta::MANAGER};
 use parking_lot::Mutex;
 use serde::{Deserialize, de::DeserializeOwned};
-use tokio::{sync::watch, time::Instant};
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep},
+};
 
-use crate::{Metrics, View, pace::Pace, transport};
+use crate::{Metrics, View, backoff, pace::Pace, transport};
 
 const DEADLINE: Duration = Duration::from_secs(30);
 
@@ -32,6 +35,8 @@ pub struct Client {
     /// The resource version at which the former leader was last at work.
     pub(crate) handover: Arc<OnceLock<u64>>,
     pace: Arc<Mutex<Pace>>,
+    /// How many times a throttled request is sent again.
+    retries: u32,
     /// The part of the cluster that it works on.
     pub reach: Arc<Reach>,
     /// What the process counts.
@@ -101,14 +106,17 @@ impl Client {
             term: watch::Sender::new(Instant::now()),
             handover: Arc::default(),
             pace: Arc::default(),
+            retries: 0,
             reach: Arc::default(),
             metrics: Arc::default(),
         })
     }
 
-    /// The client of a command, which acts for its user and needs no Lease.
+    /// The client of a command, which acts for its user and needs no Lease. With no queue to retry for it,
+    /// it bears with throttling for about ten seconds.
     pub fn for_user(config: kube::Config) -> kube::Result<Self> {
-        Ok(Self { term: watch::Sender::new(Instant::now() + Duration::from_hours(24)), ..Self::new(config)? })
+        let term = watch::Sender::new(Instant::now() + Duration::from_hours(24));
+        Ok(Self { term, retries: 10, ..Self::new(config)? })
     }
 
     /// The same connection, for that part of the cluster.
@@ -156,6 +164,18 @@ impl Client {
     }
 
     pub(crate) async fn send(&self, call: &Call<'_>) -> Result<Bytes, ApiError> {
+        let mut failures = 0;
+        loop {
+            match self.send_once(call).await {
+                Err(error) if error.code == 429 && failures < self.retries => {}
+                reply => return reply,
+            }
+            sleep(backoff::delay(failures, Duration::from_millis(50), Duration::from_secs(2))).await;
+            failures += 1;
+        }
+    }
+
+    async fn send_once(&self, call: &Call<'_>) -> Result<Bytes, ApiError> {
         let exchange =
             async |body: Body| body.collect_bytes().await.map_err(|error| call.error(0, root_cause(&error)));
         let (write, start) = ((call.verb != Method::GET).then(|| self.pace.lock().start()), Instant::now());
@@ -184,7 +204,7 @@ impl Client {
             biased;
             result = exchange => result,
             _ = pool.changed() => Err(call.error(0, "the connection was given up")),
-            () = tokio::time::sleep(call.deadline) => {
+            () = sleep(call.deadline) => {
                 // Whatever silenced this connection has probably silenced the rest of the pool too.
                 if let Ok(fresh) = transport::open(&self.config) {
                     self.pool.send_replace(fresh);

@@ -1,7 +1,7 @@
 //! `marline graph`, `marline wait` and `marline rotate`.
 
 use futures::future::join_all;
-use marline_testkit::Handle;
+use marline_testkit::{Handle, fault_proxy::FaultProxy};
 use tempfile::NamedTempFile;
 
 use crate::{
@@ -275,6 +275,21 @@ async fn a_caller_with_few_rights_is_told_what_is_hidden() {
         let (code, said) = marline(command, Some(file.path().into())).await;
         assert!(code == 1 && said.contains("dependants that cannot be checked"), "{said}");
     }
+}
+
+#[tokio::test]
+async fn a_command_that_is_throttled_asks_again() {
+    let space = space().await;
+    space.secret("source", "k", "1").await;
+    space.template("copy", "$(source > k)").await.reason("Ready", "UpToDate").await;
+    let proxy = FaultProxy::new(&space.lab.cluster).await.unwrap();
+    let (door, trap) =
+        (proxy.door(&space.lab.cluster).await.unwrap(), proxy.trap(|call| call.is_of("templatedsecrets")));
+    let command = format!("wait secret/source -n {}", space.name);
+    let ((code, said), ()) = tokio::join!(marline(&command, Some(door.kubeconfig().into())), async {
+        trap.await.unwrap().refuse(429)
+    });
+    assert!(code == 0 && said.contains("All 1 dependants"), "{said}");
 }
 
 #[tokio::test]

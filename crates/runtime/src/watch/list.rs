@@ -37,7 +37,10 @@ impl Client {
         let joint = if path.contains('?') { '&' } else { '?' };
         let call = Call::new(Method::GET, path, None);
         let page = async |token: &str| {
-            let path = format!("{path}{joint}limit={PAGE}&continue={}", utf8_percent_encode(token, NON_ALPHANUMERIC));
+            let path = format!(
+                "{path}{joint}limit={PAGE}&continue={}",
+                utf8_percent_encode(token, NON_ALPHANUMERIC)
+            );
             self.send(&Call { view, ..Call::new(Method::GET, &path, None) }).await
         };
         let mut json = page("").await?;

@@ -12,7 +12,7 @@ use marline_api::{
     Json,
     resource::{Resource, Scope},
 };
-use marline_testkit::Handle;
+use marline_testkit::{Handle, eventually};
 use serde_json::json;
 use tokio::time::sleep;
 
@@ -190,7 +190,7 @@ async fn copy_crd(lab: &Lab, floor: &Plane, object: &Json) -> Result<()> {
             serde_json::from_str(&lab.fetch(&format!("{}/{name}", Resource::crds().collection(""))).await?)?;
         (crd["metadata"], crd["status"]) = (json!({"name": name}), Json::Null);
         floor.apply(&crd).await?;
-        list.until("is served", |list| !list.is_null()).await;
+        eventually("the kind to be served", async || Ok(floor.fetch(&list.path).await?)).await;
     }
     Ok(())
 }
