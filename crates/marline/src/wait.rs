@@ -59,8 +59,7 @@ impl Waiting {
         graph.root(&root)?;
         let (mut shown, mut cost) = (HashSet::new(), start.elapsed());
         while self.show_progress(&graph, start, &mut shown) && start.elapsed() < self.timeout {
-            // Looking takes at most a third of the time, and less as the wait drags on.
-            let pause = PAUSE.max(2 * cost).max((start.elapsed() / 20).min(Duration::from_secs(2)));
+            let pause = pause(start.elapsed(), cost);
             sleep(pause.min(self.timeout.saturating_sub(start.elapsed()))).await;
             let look = Instant::now();
             match timeout(self.timeout.saturating_sub(start.elapsed()) + 2 * cost + PAUSE, survey.take())
@@ -144,6 +143,12 @@ impl Waiting {
             it.state == State::Current || (it.state == State::RollingOut && self.no_rollouts)
         })
     }
+}
+
+/// How long to rest after a look that took `cost`. It adds at most a quarter to a short wait. In a long one,
+/// looking takes at most a third of the time.
+fn pause(waited: Duration, cost: Duration) -> Duration {
+    PAUSE.max((2 * cost).min(waited / 4)).max((waited / 20).min(Duration::from_secs(2)))
 }
 
 /// What takes the line of progress off a terminal.
