@@ -202,8 +202,10 @@ mod tests {
     #[test]
     fn the_poll_interval_is_a_go_duration() {
         let interval = |text: &str| {
-            let meta =
-                Meta { annotations: [(POLL_INTERVAL.into(), text.into())].into(), ..Default::default() };
+            let meta = Meta {
+                annotations: Strings::from_iter([(POLL_INTERVAL.into(), text.into())]),
+                ..Default::default()
+            };
             poll_interval(&meta).ok().map(|interval| interval.as_millis())
         };
         assert_eq!(["1h30m", "1.5s", "1500ms"].map(interval), [Some(5_400_000), Some(1500), Some(1500)]);

@@ -280,6 +280,8 @@ fn owners(owner: &Owner, current: &Source) -> Json {
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeMap;
+
     use marline_refs::Kind;
     use proptest::{collection::btree_map, prelude::*, test_runner::RngSeed};
 
@@ -292,7 +294,8 @@ mod tests {
         Owner { id: Kind::new("test", "Template").id("a", name), reference }
     }
 
-    fn output(entries: Strings) -> Output {
+    fn output(entries: BTreeMap<String, String>) -> Output {
+        let entries = Strings::from_iter(entries);
         Output {
             id: Id::secret("a", "out"),
             r#type: "Opaque".into(),
@@ -324,7 +327,7 @@ mod tests {
 
     #[test]
     fn a_restored_owner_takes_its_output_back_but_a_stranger_or_a_copy_is_refused() {
-        let output = output(Strings::new());
+        let output = output(BTreeMap::new());
         let mut manifest = output.manifest(&owner("t", "old"), &Source::default());
         let Ok(Step::Patch(patch)) = output.plan(&owner("t", "new"), Some(&stored(&manifest))) else {
             panic!()
@@ -342,7 +345,7 @@ mod tests {
     fn only_a_resource_takes_a_free_connection_secret_and_an_imported_one_keeps_its_keys() {
         let free = stored(&json!({"type": CONNECTION_TYPE, "data": {"attribute.secret": "eA=="}}));
         let data = |purpose| {
-            let output = Output { r#type: CONNECTION_TYPE.into(), purpose, ..output(Strings::new()) };
+            let output = Output { r#type: CONNECTION_TYPE.into(), purpose, ..output(BTreeMap::new()) };
             match output.plan(&owner("t", "uid"), Some(&free)) {
                 Ok(Step::Patch(patch)) => patch["data"].clone(),
                 _ => Json::Null,

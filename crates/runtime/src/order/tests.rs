@@ -62,7 +62,7 @@ impl World {
         if &*id.kind.name == "Template" {
             let owner =
                 OwnerReference { kind: "Template".into(), name: id.name.to_string(), ..Default::default() };
-            let annotations = [(STAMP.into(), json!(stamp).to_string())].into();
+            let annotations = [(STAMP.into(), json!(stamp).to_string())].into_iter().collect();
             self.write(
                 &Id::secret("n", &id.name),
                 value,
