@@ -17,6 +17,7 @@ use marline_runtime::{Controller, Failure, Object, Objects, Runtime, Tasks};
 use self::{formers::Formers, workers::Workers};
 
 const SECRET_NAME: &str = "secretName";
+const PREVIEWS_AT_ONCE: usize = 16;
 
 /// The controller of TemplatedSecrets.
 pub struct TemplatedSecrets {
@@ -36,12 +37,9 @@ impl TemplatedSecrets {
     /// What would happen to the output of each. It only reads.
     pub async fn preview(&self) -> Vec<(Id, Result<Preview, Failure>)> {
         self.objects.known().await;
-        let mut previews = Vec::new();
-        for object in self.objects.all() {
-            let preview = async { self.objects.preview(&object, &self.render(&object).await?).await };
-            previews.push((object.id.clone(), preview.await));
-        }
-        previews
+        let preview =
+            async |object: &Object<Spec>| self.objects.preview(object, &self.render(object).await?).await;
+        self.objects.judge_all(PREVIEWS_AT_ONCE, preview).await
     }
 
     async fn render(&self, object: &Object<Spec>) -> Result<Output, Failure> {

@@ -9,6 +9,7 @@ use std::{
     sync::Arc,
 };
 
+use futures::{StreamExt, stream};
 use http::Method;
 use marline_api::{
     Json, JsonMap,
@@ -195,6 +196,12 @@ impl<S> Objects<S> {
     /// All of them, by namespace and name.
     pub fn all(&self) -> Vec<Arc<Object<S>>> {
         self.entries.lock().values().map(|entry| entry.object.clone()).collect()
+    }
+
+    /// What `judge` says of each, in that order. It is asked about so many `at_once`.
+    pub async fn judge_all<T>(&self, at_once: usize, judge: impl AsyncFn(&Object<S>) -> T) -> Vec<(Id, T)> {
+        let judge = async |object: Arc<Object<S>>| (object.id.clone(), judge(&object).await);
+        stream::iter(self.all()).map(judge).buffered(at_once).collect().await
     }
 
     /// The objects in `namespace`, or at cluster scope if that is empty, by name.

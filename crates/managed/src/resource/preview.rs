@@ -9,10 +9,12 @@ use marline_api::{
     resource::Resource,
 };
 use marline_refs::Id;
-use marline_runtime::{Failure, Object};
+use marline_runtime::{Controller, Failure, Object};
 
 use super::{Pass, ResourceController, ownership::Found};
 use crate::Family;
+
+const CONFIGS_AT_ONCE: usize = 16;
 
 impl Family {
     /// What would happen to each object of `resource`. It only reads, in the cluster and outside.
@@ -20,17 +22,13 @@ impl Family {
         let mut previews = Vec::new();
         for (ty, objects) in self.served.iter().filter(|(_, objects)| objects.resource == *resource) {
             let controller = ResourceController::new(self.clone(), ty.clone(), objects.clone());
-            for object in objects.all() {
-                previews.push((object.id.clone(), controller.preview(&object).await));
-            }
+            let preview = async |object: &Object<Spec>| controller.preview(object).await;
+            previews.extend(objects.judge_all(controller.limits().lane, preview).await);
         }
         for objects in self.configs.kinds().iter().filter(|objects| objects.resource == *resource) {
-            for config in objects.all() {
-                previews.push((
-                    config.id.clone(),
-                    self.configs.resolve(objects, &config).await.map(|_| Preview::Keep),
-                ));
-            }
+            let preview =
+                async |config: &_| self.configs.resolve(objects, config).await.map(|_| Preview::Keep);
+            previews.extend(objects.judge_all(CONFIGS_AT_ONCE, preview).await);
         }
         previews
     }
