@@ -1,6 +1,5 @@
 //! Asks the API server which objects there are now.
 
-use futures::FutureExt;
 use http::Method;
 use marline_api::{
     meta::{Meta, Partial},
@@ -9,7 +8,6 @@ use marline_api::{
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::value::RawValue;
-use tokio::task::yield_now;
 
 use super::{Header, HeaderMeta, View};
 use crate::{ApiError, Client, client::Call};
@@ -35,28 +33,21 @@ impl Client {
     ) -> Result<u64, ApiError> {
         let view = if view == View::Whole { view } else { View::MetadataList };
         let joint = if path.contains('?') { '&' } else { '?' };
-        let call = Call::new(Method::GET, path, None);
-        let page = async |token: &str| {
+        let mut token = String::new();
+        loop {
             let path = format!(
                 "{path}{joint}limit={PAGE}&continue={}",
-                utf8_percent_encode(token, NON_ALPHANUMERIC)
+                utf8_percent_encode(&token, NON_ALPHANUMERIC)
             );
-            self.send(&Call { view, ..Call::new(Method::GET, &path, None) }).await
-        };
-        let mut json = page("").await?;
-        loop {
+            let call = Call { view, ..Call::new(Method::GET, &path, None) };
+            let json = self.send(&call).await?;
             let Page { metadata, items } = call.decode(&json)?;
-            let hand_over = || items.into_iter().flatten().all(|item| each(item.get().as_bytes()));
-            if metadata.r#continue.is_empty() {
-                hand_over();
+            if !items.into_iter().flatten().all(|item| each(item.get().as_bytes()))
+                || metadata.r#continue.is_empty()
+            {
                 return Ok(metadata.resource_version);
             }
-            // The request goes out first, so the server writes the next page while this one is read.
-            let (next, goes_on) = tokio::join!(page(&metadata.r#continue), yield_now().map(|()| hand_over()));
-            if !goes_on {
-                return Ok(metadata.resource_version);
-            }
-            json = next?;
+            token = metadata.r#continue;
         }
     }
 
