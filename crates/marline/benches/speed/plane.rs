@@ -15,7 +15,7 @@ use marline_api::{
     Json,
     resource::{Resource, Scope},
 };
-use marline_testkit::{Cluster, Handle, client_config};
+use marline_testkit::{Cluster, Handle, client_config, eventually};
 use serde_json::json;
 
 use self::relay::Relay;
@@ -57,6 +57,14 @@ impl Plane {
         let apply = ["apply", "--server-side", "--force-conflicts", "--validate=false", "--filename", crds];
         self.cluster.kubectl(&apply, "").await?;
         self.cluster.kubectl(&["wait", "--for=condition=Established", "--filename", crds], "").await.map(drop)
+    }
+
+    /// Applies `crd`, and waits until its objects can be listed, which is refused while the server's cache fills.
+    pub async fn define(&self, crd: &Json) -> Result<()> {
+        let path = Resource::of_crd(crd).context("a CRD that serves nothing")?.collection("");
+        self.apply(crd).await?;
+        eventually("the kind to be served", async || self.fetch(&path).await).await;
+        Ok(())
     }
 
     /// Applies server-side, which the API server does not hold back for a new kind as it does a create.

@@ -104,19 +104,12 @@ async fn define(lab: &Lab, kind: &str, scope: &str, spec: Json) -> Result<()> {
     let schema = json!({"openAPIV3Schema": {"type": "object", "properties": {"spec": spec}}});
     let spec = json!({
         "group": GROUP,
-        "names": {"kind": kind, "plural": plural},
+        "names": {"kind": kind, "singular": kind.to_lowercase(), "plural": plural},
         "scope": scope,
         "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
     });
-    lab.apply(&global(
-        "apiextensions.k8s.io/v1",
-        "CustomResourceDefinition",
-        &format!("{plural}.{GROUP}"),
-        spec,
-    ))
-    .await?;
-    Handle::new(&lab.client, API, kind, "", "").until("is served", |list| !list.is_null()).await;
-    Ok(())
+    let name = format!("{plural}.{GROUP}");
+    lab.define(&global("apiextensions.k8s.io/v1", "CustomResourceDefinition", &name, spec)).await
 }
 
 /// Applies a rule for Apps, and waits until it has all `count` of them.

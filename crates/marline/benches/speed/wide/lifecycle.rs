@@ -12,7 +12,7 @@ use marline_api::{
     Json,
     resource::{Resource, Scope},
 };
-use marline_testkit::{Handle, eventually};
+use marline_testkit::Handle;
 use serde_json::json;
 use tokio::time::sleep;
 
@@ -183,14 +183,12 @@ async fn rest(lab: &Lab, manifests: &Manifests) -> Result<()> {
 /// Has `floor` serve the kind of `object`.
 async fn copy_crd(lab: &Lab, floor: &Plane, object: &Json) -> Result<()> {
     let [api_version, kind] = ["apiVersion", "kind"].map(|field| object[field].as_str().unwrap_or_default());
-    let list = Handle::new(&floor.client, api_version, kind, "", "");
-    if list.get().await.is_null() {
+    if Handle::new(&floor.client, api_version, kind, "", "").get().await.is_null() {
         let name = Resource::new(api_version, kind, Scope::Namespaced).crd().name.clone();
         let mut crd: Json =
             serde_json::from_str(&lab.fetch(&format!("{}/{name}", Resource::crds().collection(""))).await?)?;
         (crd["metadata"], crd["status"]) = (json!({"name": name}), Json::Null);
-        floor.apply(&crd).await?;
-        eventually("the kind to be served", async || Ok(floor.fetch(&list.path).await?)).await;
+        floor.define(&crd).await?;
     }
     Ok(())
 }
