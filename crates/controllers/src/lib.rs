@@ -106,7 +106,6 @@ impl Controllers {
         }
         // After the templates, so that a workload knows which of its inputs are about to change.
         self.workloads.iter().for_each(|workloads| tasks.run(workloads.clone()));
-        tasks.spawn_until_stopped(runtime.clone().hurry_missed_changes());
         tokio::join!(self.workloads_known(), providers.tried());
     }
 

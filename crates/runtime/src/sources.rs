@@ -120,17 +120,17 @@ impl Runtime {
         Ok(())
     }
 
-    /// Puts the readers of the Secrets that changed while nobody led ahead of the other start-up checks.
+    /// Puts the objects of `kind` whose Secrets changed while nobody led ahead of the other start-up checks.
     /// Nothing depends on it but the order, since every object is checked.
-    pub async fn hurry_missed_changes(self: Arc<Self>) {
+    pub(crate) async fn hurry_missed_changes(&self, kind: &Kind) {
         let (Some(&version), secrets) = (self.client.handover.get(), Resource::secrets()) else { return };
         let hurry = |event: Event| {
             let Event::Changed(secret) = event else { return };
             let mut index = self.index.lock();
             let readers = Vec::from_iter(index.graph.consumers(Access::Reads, &secret.id).cloned());
-            index.wake(&readers, Priority::of_change(readers.len()));
+            index.wake(readers.iter().filter(|id| id.kind == *kind), Priority::of_change(readers.len()));
         };
-        let watch = |part| Watch::new(&self, &secrets, part, View::Metadata, Start::Now, hurry);
+        let watch = |part| Watch::new(self, &secrets, part, View::Metadata, Start::Now, hurry);
         join_all(self.client.reach.parts(&secrets).into_iter().map(|part| watch(part).replay(version))).await;
     }
 

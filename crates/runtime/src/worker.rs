@@ -5,7 +5,10 @@ use std::{collections::HashSet, panic::AssertUnwindSafe, pin::pin, sync::Arc, ti
 use futures::FutureExt;
 use marline_api::status::Reason;
 use marline_refs::Id;
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::{
+    sync::Notify,
+    time::{Instant, sleep_until, timeout},
+};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tracing::debug;
 
@@ -89,6 +92,17 @@ async fn dispatch<C: Controller>(controller: &Arc<C>, turns: &TaskTracker) {
         queue.open(Instant::now(), |id| unsettled.contains(id));
         queue.signal.clone()
     });
+    // Each kind asks for itself, since a provider's kinds start long after the others.
+    let hurry = async {
+        if objects.all().len() > controller.limits().lane {
+            objects.runtime.hurry_missed_changes(&objects.resource.kind).await;
+        }
+    };
+    tokio::join!(hurry, give_turns(controller, turns, &signal));
+}
+
+async fn give_turns<C: Controller>(controller: &Arc<C>, turns: &TaskTracker, signal: &Notify) {
+    let objects = controller.objects();
     loop {
         let now = Instant::now();
         while let Some((id, line)) = objects.with_queue(|queue| queue.pop(controller.limits(), now)) {

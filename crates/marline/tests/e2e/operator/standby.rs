@@ -3,6 +3,7 @@
 use std::{path::Path, time::Duration};
 
 use anyhow::ensure;
+use futures::future::join_all;
 use marline_testkit::{Operator, Proxy, eventually, process::Signal};
 
 use crate::lab::*;
@@ -102,4 +103,30 @@ async fn a_standby_is_warm_and_idle_and_only_one_process_at_a_time_calls_a_provi
     proxy.unblock();
     assert_eq!(second.wait().await.code(), Some(1));
     assert!(postgres.accepts("app", "three").await);
+}
+
+#[tokio::test]
+async fn a_password_that_changed_while_nobody_led_goes_before_the_other_checks() {
+    let lab = Lab::own().await;
+    let (space, postgres) = (lab.space().await, lab.postgres().await);
+    let make = async |n| {
+        let name = format!("app{n}");
+        space.secret(&name, "password", "one").await;
+        space.role(&name, json!({"forProvider": {"passwordSecretRef": {"name": name}}})).await
+    };
+    for role in join_all((10..60).map(make)).await {
+        synced(&role).await;
+    }
+    lab.stop().await;
+
+    // By its name it would be the last. Each check begins with a read of the password.
+    space.output("app59").set("password", "two").await;
+    let start = lab.cluster.operator_requests().len();
+    lab.start().await;
+    postgres.comes_to_accept("app59", "two").await;
+    let requests = lab.cluster.operator_requests().split_off(start);
+    let mut reads =
+        requests.iter().filter(|request| request.verb == "get" && request.name.starts_with("app"));
+    let place = reads.position(|request| request.name == "app59").unwrap();
+    assert!(place < 35, "{place} were checked before it");
 }
