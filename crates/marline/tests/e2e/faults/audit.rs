@@ -1,6 +1,9 @@
 //! What an end state cannot show: whether every write on the way was allowed. No I/O.
 
-use std::{collections::HashMap, time::Instant};
+use std::{
+    collections::{HashMap, HashSet},
+    time::Instant,
+};
 
 use anyhow::{Result, bail, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD_NO_PAD};
@@ -177,13 +180,14 @@ impl Calm {
     }
 }
 
-/// Fails if more than `limit` of `calls` are for one object.
+/// Fails if more than `limit` of `calls` are for one object. A request counts once: a conflict sends a create
+/// twice, and both take effect if the garbage collector comes between.
 fn at_most<'a>(limit: usize, calls: impl Iterator<Item = &'a Call>) -> Result<()> {
-    let mut counts: HashMap<String, usize> = HashMap::new();
+    let mut requests: HashMap<String, HashSet<Instant>> = HashMap::new();
     for call in calls {
-        let count = counts.entry(call.object()).or_default();
-        *count += 1;
-        ensure!(*count <= limit, "one more than the {limit} that the edits call for: {call}");
+        let sent = requests.entry(call.object()).or_default();
+        sent.insert(call.sent);
+        ensure!(sent.len() <= limit, "one more than the {limit} that the edits call for: {call}");
     }
     Ok(())
 }
