@@ -36,7 +36,7 @@ async fn a_seeded_slice_of_the_fault_schedules_keeps_every_promise() {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-#[ignore = "it takes most of an hour; `cargo xtask soak` runs it"]
+#[ignore = "it takes over half an hour; `cargo xtask soak` runs it"]
 async fn soak() {
     let parts = std::env::var("MARLINE_SOAK").unwrap_or_default();
     soak::run(parts.split_whitespace().collect()).await.unwrap_or_else(|error| panic!("{error:#}"));
