@@ -86,15 +86,17 @@ impl Tasks {
 async fn dispatch<C: Controller>(controller: &Arc<C>, turns: &TaskTracker) {
     let objects = controller.objects();
     objects.served().await;
+    let all = objects.all();
+    let has_backlog = all.len() > controller.limits().lane;
     let unsettled: HashSet<Id> =
-        objects.all().iter().filter(|object| !object.is_settled()).map(|object| object.id.clone()).collect();
+        all.into_iter().filter(|object| !object.is_settled()).map(|object| object.id.clone()).collect();
     let signal = objects.with_queue(move |queue| {
         queue.open(Instant::now(), |id| unsettled.contains(id));
         queue.signal.clone()
     });
     // Each kind asks for itself, since a provider's kinds start long after the others.
     let hurry = async {
-        if objects.all().len() > controller.limits().lane {
+        if has_backlog {
             objects.runtime.hurry_missed_changes(&objects.resource.kind).await;
         }
     };
