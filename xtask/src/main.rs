@@ -49,7 +49,7 @@ fn run() -> Result<ExitCode> {
         }
         Some("test") => {
             install(&[Task::Test])?;
-            cargo::command(&root, &["test", "--workspace", "--locked"])
+            cargo::command(&root, &["test", "--workspace", "--locked", "--no-fail-fast"])
         }
         Some("soak") => {
             install(&[Task::Test])?;

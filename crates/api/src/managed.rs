@@ -23,6 +23,8 @@ use crate::{
 pub const EXTERNAL_NAME: &str = "crossplane.io/external-name";
 /// The annotation that lets a resource be destroyed and created again.
 pub const ALLOW_REPLACE: &str = "marline.dev/allow-replace";
+/// The annotation, of a resource or its config, that lets a deletion destroy data.
+pub const ALLOW_DELETE: &str = "marline.dev/allow-delete";
 /// The annotation whose new value asks for a look at the outside now.
 pub const RECONCILE_REQUESTED: &str = "crossplane.io/reconcile-requested-at";
 /// The annotation that says how often to look for drift.

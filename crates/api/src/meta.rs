@@ -80,6 +80,18 @@ impl Meta {
         self.annotation(key) == Some("true")
     }
 
+    /// What the annotation `key` says, if it is set: yes, no, or something whose meaning is not plain.
+    pub fn switch(&self, key: &str) -> Result<Option<bool>, Problem> {
+        let Some(text) = self.annotation(key) else { return Ok(None) };
+        match text.trim().to_ascii_lowercase().as_str() {
+            "true" | "yes" | "on" | "1" => Ok(Some(true)),
+            "false" | "no" | "off" | "0" => Ok(Some(false)),
+            _ => Err(Reason::InvalidInput
+                .because(r#"it must be "true" or "false""#)
+                .at(format_args!("metadata.annotations[{key}]"))),
+        }
+    }
+
     /// The versioned JSON document in the annotation `key`, unless it is missing or damaged. One that a later
     /// release wrote is an error, since it must be neither acted on nor overwritten.
     pub fn document<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>, Problem> {

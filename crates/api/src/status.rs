@@ -18,13 +18,14 @@ const STALLED: &str = "Stalled";
 
 /// The reasons that waiting does not mend. Flux gives up on a stalled object at once, so what a later part
 /// of the same apply may bring, such as a source, a consent or a right, is not among them.
-const STALLING: [Reason; 7] = [
+const STALLING: [Reason; 8] = [
     Reason::OutOfScope,
     Reason::Cycle,
     Reason::InvalidTemplate,
     Reason::InvalidInput,
     Reason::Conflict,
     Reason::ReplacementRequired,
+    Reason::NotApplied,
     Reason::BreakingChange,
 ];
 
@@ -60,6 +61,8 @@ pub enum Reason {
     Conflict,
     /// The change would destroy the outside resource.
     ReplacementRequired,
+    /// The outside system took a change and does not show it.
+    NotApplied,
     /// The change would strand stored objects.
     BreakingChange,
     /// The operator lacks a right that it needs.

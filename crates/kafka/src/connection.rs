@@ -106,7 +106,7 @@ pub fn plan<'a>(
             Err(error) => Applied { observed: None, fault: Some(error.into()) },
         }
     };
-    Plan { changes, replaces: Vec::new(), apply: Box::pin(apply) }
+    Plan { changes, replaces: Vec::new(), unsent: Vec::new(), limit: None, apply: Box::pin(apply) }
 }
 
 /// What `read` gives once it `shows` a change that the controller has accepted.

@@ -43,6 +43,10 @@ struct Kafka(Environment);
 
 #[async_trait]
 impl Driver for Kafka {
+    fn reads_back(&self) -> bool {
+        true
+    }
+
     fn check(&self, settings: &Settings) -> Result<(), Fault> {
         Ok(Access::of(settings).map(drop)?)
     }

@@ -46,6 +46,10 @@ struct Kong;
 
 #[async_trait]
 impl Driver for Kong {
+    fn reads_back(&self) -> bool {
+        true
+    }
+
     async fn connect(&self, settings: &Settings) -> Result<Box<dyn Connection>, Fault> {
         Ok(Box::new(plugins::Plugins::open(&settings.values).await?))
     }

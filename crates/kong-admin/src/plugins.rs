@@ -158,6 +158,8 @@ impl Connection for Plugins {
         Ok(Plan {
             changes,
             replaces: Vec::from_iter(is_another.then(|| vec!["name".to_owned()])),
+            unsent: Vec::new(),
+            limit: None,
             apply: apply.boxed(),
         })
     }

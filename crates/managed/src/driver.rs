@@ -1,6 +1,6 @@
 //! What the reconciler asks of an outside system. Drivers know nothing of Kubernetes.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, time::Duration};
 
 use async_trait::async_trait;
 use futures::future::BoxFuture;
@@ -21,6 +21,16 @@ pub trait Driver: Send + Sync {
         false
     }
 
+    /// Whether what comes with a change that succeeded is a true read, so that it needs no other.
+    fn reads_back(&self) -> bool {
+        false
+    }
+
+    /// The part of [`Observed::notes`] that holds no secret value. A kept resource is found again by it.
+    fn public_notes(&self, _notes: &Json) -> Json {
+        Json::Null
+    }
+
     /// Opens a connection. It closes when dropped.
     async fn connect(&self, settings: &Settings) -> Result<Box<dyn Connection>, Fault>;
 }
@@ -33,6 +43,35 @@ pub trait Connection: Send + Sync {
 
     /// The outside system's own name for itself, which is the same at any address. It overrules the mapping's.
     fn endpoint(&self) -> Option<&str> {
+        None
+    }
+
+    /// Asks the outside system which it is. Two answers given at one time are equal only for the same system,
+    /// but an answer may change, so none is stored.
+    async fn identify(&self) -> Option<String> {
+        None
+    }
+
+    /// Fails if the outside system cannot be reached, or refuses the config's login. It is asked after a call
+    /// has failed, to tell whether the config or the resource is at fault.
+    async fn check(&self) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    /// Returns once the driver's own process, if it has one, shows that it is not frozen.
+    async fn ping(&self) {}
+
+    /// Asks the changes under way to end now, each with what it has done so far.
+    async fn interrupt(&self) {}
+
+    /// Whether `current` is sure never to have been written to, so that deleting it loses nothing.
+    async fn is_unused(&self, _type_name: &str, _current: &Observed) -> bool {
+        false
+    }
+
+    /// Whether the password among `arguments` is the one that `current`, just read, has. `None` if the driver
+    /// cannot tell. It changes nothing.
+    async fn has_login(&self, _type_name: &str, _current: &Observed, _arguments: &JsonMap) -> Option<bool> {
         None
     }
 
@@ -52,6 +91,11 @@ pub trait Connection: Send + Sync {
 
     /// Deletes `current`, just read.
     async fn delete(&self, type_name: &str, current: &Observed) -> Result<(), Fault>;
+
+    /// As [`Plan::limit`], for deleting `current`.
+    fn deletion_limit(&self, _type_name: &str, _current: &Observed) -> Option<Duration> {
+        None
+    }
 }
 
 /// A resource as a driver saw it. It holds secrets, so it has no `Debug`.
@@ -81,6 +125,10 @@ pub struct Plan<'a> {
     pub changes: Vec<String>,
     /// The paths of those that cannot change in place.
     pub replaces: Vec<Vec<String>>,
+    /// Those of [`Desired::resend`] that the change would not bring to the outside system.
+    pub unsent: Vec<String>,
+    /// How long the provider or the user allows the change, if either says.
+    pub limit: Option<Duration>,
     /// Makes the change when awaited. Once started it must run to its end.
     pub apply: BoxFuture<'a, Applied>,
 }

@@ -65,7 +65,7 @@ impl Connection for Process {
                 }
             }
         };
-        Ok(Plan { changes, replaces, apply: Box::pin(apply) })
+        Ok(Plan { changes, replaces, unsent: Vec::new(), limit: None, apply: Box::pin(apply) })
     }
 
     async fn delete(&self, type_name: &str, current: &Observed) -> Result<(), Fault> {
