@@ -33,7 +33,14 @@ pub mod transport;
 mod watch;
 mod worker;
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
 use futures::future::join_all;
 use marline_api::{
@@ -88,6 +95,7 @@ pub struct Runtime {
     marked: broadcast::Sender<Arc<Meta>>,
     /// False on a standby. Each watch that began on one keeps a receiver until it has caught up as leader.
     is_active: Sender<bool>,
+    restores: AtomicU64,
 }
 
 impl Runtime {
@@ -104,6 +112,7 @@ impl Runtime {
             index: Mutex::new(index),
             crd_changes: Sender::new(()),
             stand_ins: Mutex::default(),
+            restores: AtomicU64::new(0),
             digest_key: OnceCell::new(),
             source_watches: Mutex::default(),
             marked: broadcast::Sender::new(256),
@@ -146,6 +155,12 @@ impl Runtime {
     pub async fn take_over(&self) {
         self.is_active.send_replace(true);
         timeout(TAKEOVER_PATIENCE, self.is_active.closed()).await.ok();
+    }
+
+    /// Rises each time that the cluster is found to have gone back to an earlier state, as when etcd is restored.
+    /// Every object is then woken.
+    pub fn restores(&self) -> u64 {
+        self.restores.load(Relaxed)
     }
 
     /// Those with an edge of that sort to `target`.

@@ -24,7 +24,10 @@ use serde_json::json;
 use tokio::sync::watch::Sender;
 
 use self::follow::Standing;
-use crate::{Failure, Runtime, View, index::Index, queue::Priority};
+use crate::{ApiError, Failure, Runtime, View, client::Call, index::Index, queue::Priority};
+
+/// How often an edit is sent while other writers keep getting in first.
+const EDIT_ATTEMPTS: usize = 16;
 
 /// An object whose spec is an `S`.
 pub struct Object<S> {
@@ -44,6 +47,7 @@ pub struct Objects<S> {
     pub resource: Resource,
     /// What all controllers share.
     pub runtime: Arc<Runtime>,
+    view: View,
     entries: Mutex<BTreeMap<Id, Entry<S>>>,
     /// One for each watch that feeds them.
     standings: Sender<Vec<Standing>>,
@@ -72,28 +76,47 @@ struct Entry<S> {
 
 impl<S: Send + Sync + 'static> Objects<S> {
     /// Sends the merge patch `patch`, unless `object` has changed since it was read.
-    pub async fn amend(&self, object: &Object<S>, mut patch: Json) -> Result<(), Failure> {
-        patch["metadata"]["resourceVersion"] = object.meta.resource_version.to_string().into();
-        self.patch(&self.resource.path(&object.id), patch).await
+    pub async fn amend(&self, object: &Object<S>, patch: Json) -> Result<(), Failure> {
+        self.patch_version(object, patch).await.map_err(stale_if_gone)
     }
 
-    /// Changes the finalizers and annotations of `object`, unless it has changed meanwhile.
+    /// Changes the finalizers and annotations of `object`, unless what that may depend on has changed meanwhile.
+    /// A new status, a label or another tool's annotation is no obstacle.
     pub async fn edit(&self, object: &Object<S>, edit: impl FnOnce(&mut Meta)) -> Result<(), Failure> {
-        let newest = self.newest(object)?;
-        let (old, mut new) = (&newest.meta, newest.meta.clone());
+        let mut newest = self.newest(object)?;
+        let (old, mut new) = (newest.meta.clone(), newest.meta.clone());
         edit(&mut new);
-        if meta_print(old) == meta_print(&new) {
+        if edit_basis(&old) == edit_basis(&new) {
             return Ok(());
         }
         let keys = old.annotations.keys().chain(new.annotations.keys());
         let changed = keys.filter(|key| old.annotation(key) != new.annotation(key));
         let annotations: JsonMap = changed.map(|key| (key.clone(), new.annotation(key).into())).collect();
-        let metadata = json!({"finalizers": new.finalizers, "annotations": annotations});
-        self.entries
-            .lock()
-            .entry(object.id.clone())
-            .and_modify(|entry| entry.own_meta = Some(meta_print(&new)));
-        self.amend(&newest, json!({"metadata": metadata})).await
+        let patch = json!({"metadata": {"finalizers": new.finalizers, "annotations": annotations}});
+        for _ in 0..EDIT_ATTEMPTS {
+            (new.labels, new.owner_references) =
+                (newest.meta.labels.clone(), newest.meta.owner_references.clone());
+            self.entries
+                .lock()
+                .entry(object.id.clone())
+                .and_modify(|entry| entry.own_meta = Some(meta_print(&new)));
+            match self.patch_version(&newest, patch.clone()).await {
+                Err(error) if error.code == 409 => newest = self.refresh(object).await?,
+                outcome => return outcome.map_err(stale_if_gone),
+            }
+            if edit_basis(&newest.meta) != edit_basis(&old) {
+                break;
+            }
+        }
+        Err(Failure::Stale)
+    }
+
+    /// Reads `object` again, for when its watch is behind or has stopped.
+    pub(crate) async fn refresh(&self, object: &Object<S>) -> Result<Arc<Object<S>>, Failure> {
+        let path = self.resource.path(&object.id);
+        let call = Call { view: self.view, ..Call::new(Method::GET, &path, None) };
+        self.take_reply(&self.runtime.client.send(&call).await.map_err(stale_if_gone)?);
+        self.newest(object)
     }
 
     /// Makes `status` that of `object`, with a write only if it differs.
@@ -110,24 +133,29 @@ impl<S: Send + Sync + 'static> Objects<S> {
             {"op": "test", "path": "/metadata/uid", "value": object.meta.uid},
             {"op": "add", "path": "/status", "value": status},
         ]);
-        self.patch(&format!("{}/status", self.resource.path(&object.id)), patch).await
+        self.patch(&format!("{}/status", self.resource.path(&object.id)), patch).await.map_err(stale_if_gone)
     }
 
-    async fn patch(&self, path: &str, patch: Json) -> Result<(), Failure> {
-        let json = match self.runtime.client.write(Method::PATCH, path, &patch).await {
-            Err(error) if error.code == 404 => return Err(Failure::Stale),
-            json => json?,
-        };
+    async fn patch_version(&self, object: &Object<S>, mut patch: Json) -> Result<(), ApiError> {
+        patch["metadata"]["resourceVersion"] = object.meta.resource_version.to_string().into();
+        self.patch(&self.resource.path(&object.id), patch).await
+    }
+
+    async fn patch(&self, path: &str, patch: Json) -> Result<(), ApiError> {
+        self.take_reply(&self.runtime.client.write(Method::PATCH, path, &patch).await?);
+        Ok(())
+    }
+
+    /// Takes in the object that a request returned, unless the watch has told of something newer.
+    fn take_reply(&self, json: &[u8]) {
         let supersedes = |new: &Object<S>| {
             self.get(&new.id).is_some_and(|old| {
                 old.meta.uid == new.meta.uid && new.meta.resource_version >= old.meta.resource_version
             })
         };
-        (self.reader.parse)(&self.resource, &json)
-            .filter(supersedes)
-            .into_iter()
-            .for_each(|new| self.take(new));
-        Ok(())
+        if let Some(new) = (self.reader.parse)(&self.resource, json).filter(supersedes) {
+            self.take(new);
+        }
     }
 
     /// Stores `new`, and wakes whom that concerns.
@@ -234,11 +262,17 @@ impl<S> Objects<S> {
     }
 }
 
+fn stale_if_gone(error: ApiError) -> Failure {
+    if error.code == 404 { Failure::Stale } else { error.into() }
+}
+
+/// What an edit may depend on. Only the annotations that Marline reads are held.
+fn edit_basis(meta: &Meta) -> impl Hash + PartialEq {
+    (&meta.uid, meta.generation, &meta.deletion_timestamp, &meta.annotations, &meta.finalizers)
+}
+
 fn meta_print(meta: &Meta) -> u64 {
-    let Meta {
-        uid, generation, deletion_timestamp, labels, annotations, finalizers, owner_references, ..
-    } = meta;
-    fingerprint((uid, generation, deletion_timestamp, labels, annotations, finalizers, owner_references))
+    fingerprint((edit_basis(meta), &meta.labels, &meta.owner_references))
 }
 
 pub(crate) fn fingerprint(value: impl Hash) -> u64 {

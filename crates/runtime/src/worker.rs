@@ -7,18 +7,20 @@ use marline_api::status::Reason;
 use marline_refs::Id;
 use tokio::{
     sync::Notify,
-    time::{Instant, sleep_until, timeout},
+    time::{Instant, sleep, sleep_until, timeout},
 };
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tracing::debug;
 
 use crate::{
-    Failure, Limits, Object, Objects,
+    Failure, Limits, Object, Objects, backoff,
     queue::{Line, Queue},
 };
 
 /// A reconcile that takes longer is waiting rather than working, and gives its place to the next.
 const PATIENCE: Duration = Duration::from_secs(2);
+/// How often a reconcile that worked from an outdated view is repeated once its queue has stopped.
+const LAST_TRIES: u32 = 4;
 
 /// The logic of one kind.
 pub trait Controller: Send + Sync + 'static {
@@ -59,7 +61,7 @@ impl Tasks {
         let stop = self.stop.clone();
         self.tracker.spawn(async move {
             let turns = TaskTracker::new();
-            stop.run_until_cancelled(dispatch(&controller, &turns)).await;
+            stop.run_until_cancelled(dispatch(&controller, &turns, &stop)).await;
             turns.close();
             turns.wait().await;
         });
@@ -83,7 +85,7 @@ impl Tasks {
     }
 }
 
-async fn dispatch<C: Controller>(controller: &Arc<C>, turns: &TaskTracker) {
+async fn dispatch<C: Controller>(controller: &Arc<C>, turns: &TaskTracker, stop: &CancellationToken) {
     let objects = controller.objects();
     objects.served().await;
     let all = objects.all();
@@ -100,15 +102,20 @@ async fn dispatch<C: Controller>(controller: &Arc<C>, turns: &TaskTracker) {
             objects.runtime.hurry_missed_changes(&objects.resource.kind).await;
         }
     };
-    tokio::join!(hurry, give_turns(controller, turns, &signal));
+    tokio::join!(hurry, give_turns(controller, turns, &signal, stop));
 }
 
-async fn give_turns<C: Controller>(controller: &Arc<C>, turns: &TaskTracker, signal: &Notify) {
+async fn give_turns<C: Controller>(
+    controller: &Arc<C>,
+    turns: &TaskTracker,
+    signal: &Notify,
+    stop: &CancellationToken,
+) {
     let objects = controller.objects();
     loop {
         let now = Instant::now();
         while let Some((id, line)) = objects.with_queue(|queue| queue.pop(controller.limits(), now)) {
-            turns.spawn(turn(controller.clone(), id, line));
+            turns.spawn(turn(controller.clone(), id, line, stop.clone()));
         }
         let due = objects.with_queue(|queue| queue.next_due(now));
         tokio::select! {
@@ -118,12 +125,12 @@ async fn give_turns<C: Controller>(controller: &Arc<C>, turns: &TaskTracker, sig
     }
 }
 
-async fn turn<C: Controller>(controller: Arc<C>, id: Id, line: Line) {
+async fn turn<C: Controller>(controller: Arc<C>, id: Id, line: Line, stop: CancellationToken) {
     let objects = controller.objects();
     let (object, start) = (objects.get(&id), Instant::now());
     let work = async {
         match &object {
-            Some(object) => controller.reconcile(object).await,
+            Some(object) => reconcile(&*controller, object.clone(), &stop).await,
             None => controller.forget(&id).map(|()| Ok(None)).await,
         }
     };
@@ -152,6 +159,25 @@ async fn turn<C: Controller>(controller: Arc<C>, id: Id, line: Line) {
             queue.dismiss(&id);
         }
     });
+}
+
+/// After a `stop` no queue repeats a reconcile and no watch mends its view, so a change that has been made
+/// outside would go unreported. This then does both.
+async fn reconcile<C: Controller>(
+    controller: &C,
+    mut object: Arc<Object<C::Spec>>,
+    stop: &CancellationToken,
+) -> Result<Option<Duration>, Failure> {
+    let mut tries = 0;
+    loop {
+        let outcome = controller.reconcile(&object).await;
+        if !matches!(outcome, Err(Failure::Stale)) || !stop.is_cancelled() || tries == LAST_TRIES {
+            return outcome;
+        }
+        sleep(backoff::delay(tries, Duration::from_millis(5), PATIENCE)).await;
+        object = controller.objects().refresh(&object).await?;
+        tries += 1;
+    }
 }
 
 impl<S> Objects<S> {

@@ -1,13 +1,34 @@
 //! The operator as a process: what it writes and when, leadership, restarts and broken connections.
 
+mod conflicts;
 mod standby;
 
 use std::{path::Path, time::Duration};
 
 use anyhow::ensure;
-use marline_testkit::{Operator, Proxy, eventually, eventually_within, process, programs};
+use marline_testkit::{
+    Operator, Proxy, eventually, eventually_within,
+    fault_proxy::{Door, FaultProxy},
+    process, programs,
+};
 
 use crate::lab::*;
+
+/// Starts an operator whose requests the test can catch.
+async fn start_behind_proxy(lab: &Lab) -> (FaultProxy, Door) {
+    let proxy = FaultProxy::new(&lab.cluster).await.unwrap();
+    let door = proxy.door(&lab.cluster).await.unwrap();
+    lab.start_with(door.kubeconfig(), &programs::plugin_dir()).await;
+    (proxy, door)
+}
+
+async fn comes_to_log(operator: &Operator, text: &str) {
+    eventually(&format!("'{text}' in the log"), async || {
+        ensure!(operator.log().contains(text), "{}", operator.log());
+        Ok(())
+    })
+    .await;
+}
 
 #[tokio::test]
 async fn a_change_wakes_only_its_consumers_and_writes_each_output_once() {

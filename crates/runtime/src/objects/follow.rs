@@ -8,7 +8,7 @@ use marline_refs::Id;
 
 use super::Objects;
 use crate::{
-    ApiError, View,
+    ApiError,
     watch::{Event, Item, Start, Watch, is_in},
 };
 
@@ -21,12 +21,12 @@ pub struct Standing {
 }
 
 impl<S: Send + Sync + 'static> Objects<S> {
-    pub(super) async fn follow(self: Arc<Self>, view: View) {
+    pub(super) async fn follow(self: Arc<Self>) {
         let parts = self.runtime.client.reach.parts(&self.resource).into_iter().enumerate();
-        join_all(parts.map(|(n, part)| self.follow_part(n, part, view)).collect::<Vec<_>>()).await;
+        join_all(parts.map(|(n, part)| self.follow_part(n, part)).collect::<Vec<_>>()).await;
     }
 
-    async fn follow_part(&self, n: usize, part: &str, view: View) {
+    async fn follow_part(&self, n: usize, part: &str) {
         let stand = |served| self.standings.send_modify(|all| all[n] = Standing { served, refusal: None });
         let mut listed = HashSet::new();
         let handle = |event: Event| match event {
@@ -54,7 +54,7 @@ impl<S: Send + Sync + 'static> Objects<S> {
             Event::Changed(item) => drop(self.follow_item(&item, |old| item.version > old.resource_version)),
             Event::Deleted(item) => self.remove(&item.id),
         };
-        Watch::new(&self.runtime, &self.resource, part, view, Start::List, handle).run().await;
+        Watch::new(&self.runtime, &self.resource, part, self.view, Start::List, handle).run().await;
     }
 
     /// Takes in `item` if it `supersedes` the object held. Returns whether one is held afterwards.

@@ -154,12 +154,13 @@ impl<S: Send + Sync + 'static> Objects<S> {
         let objects = Arc::new(Self {
             resource,
             runtime: runtime.clone(),
+            view,
             entries: Mutex::default(),
             standings: Sender::new(vec![Default::default(); parts]),
             reader,
             on_change: Box::new(on_change),
         });
-        tasks.spawn_until_stopped(objects.clone().follow(view));
+        tasks.spawn_until_stopped(objects.clone().follow());
         objects
     }
 }

@@ -6,6 +6,7 @@ use anyhow::ensure;
 use futures::future::join_all;
 use marline_testkit::{Operator, Proxy, eventually, process::Signal};
 
+use super::comes_to_log;
 use crate::lab::*;
 
 async fn standby(lab: &Lab, via: Option<&Proxy>) -> Operator {
@@ -13,11 +14,7 @@ async fn standby(lab: &Lab, via: Option<&Proxy>) -> Operator {
 }
 
 async fn leads(operator: &Operator) {
-    eventually("a takeover", async || {
-        ensure!(operator.log().contains(" ready\n"), "{}", operator.log());
-        Ok(())
-    })
-    .await;
+    comes_to_log(operator, " ready\n").await;
 }
 
 /// How many calls it has made to outside systems, of those whose name starts with `call`.
