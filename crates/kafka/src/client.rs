@@ -2,6 +2,7 @@
 
 mod aws;
 mod batch;
+mod direct;
 mod requests;
 mod sasl;
 mod session;
@@ -23,6 +24,7 @@ use tokio::{
 pub use self::{
     aws::Environment,
     batch::{Answers, Batcher, Call},
+    direct::Direct,
     sasl::Scram,
 };
 use self::{aws::Identity, requests::Request, session::Session, tls::Connector};
@@ -42,6 +44,8 @@ pub struct Cluster {
     pub id: Option<String>,
     dialer: Dialer,
     line: Mutex<Line>,
+    /// Until when the quota on partitions allows no change to them.
+    throttled_until: Mutex<Instant>,
     /// Why no session could be opened again. From then on every call fails at once.
     end: OnceLock<Error>,
 }
@@ -57,7 +61,6 @@ struct Line {
     advertised: Vec<Address>,
     /// A cluster with ZooKeeper takes changes at this broker only.
     controller: Option<Address>,
-    throttled_until: Instant,
 }
 
 impl Cluster {
@@ -65,14 +68,18 @@ impl Cluster {
         let dialer = Dialer { access, aws: Identity::new(environment) };
         let (session, metadata) = dialer.open(&dialer.access.brokers).await?;
         let advertised = metadata.brokers.iter().map(|broker| address(&broker.host, broker.port)).collect();
-        let line =
-            Line { session: Some(session), advertised, controller: None, throttled_until: Instant::now() };
+        let line = Mutex::new(Line { session: Some(session), advertised, controller: None });
         let id = metadata.cluster_id.map(|id| id.to_string());
-        Ok(Self { id, dialer, line: Mutex::new(line), end: OnceLock::new() })
+        Ok(Self { id, dialer, line, throttled_until: Mutex::new(Instant::now()), end: OnceLock::new() })
     }
 
     pub fn is_alive(&self) -> bool {
         self.end.get().is_none()
+    }
+
+    /// Fails unless a broker answers.
+    pub async fn check(&self) -> Result<()> {
+        check(self.ask(&brokers_only()).await?.error_code, &None)
     }
 
     /// Sends a request that changes nothing, a second time if the connection breaks under it.
@@ -85,12 +92,37 @@ impl Cluster {
 
     /// Sends a request once.
     pub async fn change<R: Request>(&self, request: &R) -> Result<R::Response> {
+        self.send(request, |_| false).await
+    }
+
+    /// Sends a request that adds or removes partitions, once their quota allows. `throttle` gives the
+    /// milliseconds for which the response holds up the next such request. No other request waits for that.
+    pub async fn change_partitions<R: Request>(
+        &self,
+        request: &R,
+        throttle: fn(&R::Response) -> i32,
+    ) -> Result<R::Response> {
+        let mut throttled_until = self.throttled_until.lock().await;
+        sleep_until(*throttled_until).await;
+        // A broker reads nothing from a connection for as long as it throttles it.
+        let response = self.send(request, |response| throttle(response) > 0).await?;
+        let pause = Duration::from_millis(throttle(&response).try_into().unwrap_or_default());
+        *throttled_until = Instant::now() + pause.min(LONGEST_THROTTLE);
+        Ok(response)
+    }
+
+    async fn send<R: Request>(
+        &self,
+        request: &R,
+        ends_session: impl Fn(&R::Response) -> bool,
+    ) -> Result<R::Response> {
         let mut line = self.line.lock().await;
-        sleep_until(line.throttled_until).await;
         // A session whose answer was not read to its end is not put back.
         let mut session = self.session(&mut line).await?;
         let response = session.call(request).await?;
-        line.session = Some(session);
+        if !ends_session(&response) {
+            line.session = Some(session);
+        }
         Ok(response)
     }
 
@@ -99,14 +131,6 @@ impl Cluster {
         let mut line = self.line.lock().await;
         let session = self.session(&mut line).await?;
         line.session.insert(session).version::<R>()
-    }
-
-    /// Sends nothing for as long as the broker asks.
-    pub async fn throttle(&self, milliseconds: i32) {
-        if let Ok(pause @ 1..) = u64::try_from(milliseconds) {
-            self.line.lock().await.throttled_until =
-                Instant::now() + Duration::from_millis(pause).min(LONGEST_THROTTLE);
-        }
     }
 
     /// Has the next request go to the broker that is said to be the controller.
@@ -135,12 +159,18 @@ impl Cluster {
         let given = &self.dialer.access.brokers;
         let others = line.advertised.iter().filter(|address| !given.contains(address));
         let addresses: Vec<Address> = line.controller.iter().chain(given).chain(others).cloned().collect();
-        let (session, metadata) = self.dialer.open(&addresses).await?;
+        let (session, metadata) = self.open(&addresses).await?;
+        line.advertised = metadata.brokers.iter().map(|broker| address(&broker.host, broker.port)).collect();
+        Ok(session)
+    }
+
+    /// As [`Dialer::open`], but only to this cluster.
+    async fn open(&self, addresses: &[Address]) -> Result<(Session, MetadataResponse)> {
+        let (session, metadata) = self.dialer.open(addresses).await?;
         if metadata.cluster_id.as_deref() != self.id.as_deref() {
             return Err(Error::failed(format_args!("{} now belongs to another cluster", session.address)));
         }
-        line.advertised = metadata.brokers.iter().map(|broker| address(&broker.host, broker.port)).collect();
-        Ok(session)
+        Ok((session, metadata))
     }
 }
 
@@ -207,6 +237,6 @@ fn brokers_only() -> MetadataRequest {
     MetadataRequest::default().with_topics(Some(Vec::new())).with_allow_auto_topic_creation(false)
 }
 
-fn address(host: &str, port: i32) -> Address {
+pub fn address(host: &str, port: i32) -> Address {
     Address { host: host.to_owned(), port: port.try_into().unwrap_or_default() }
 }

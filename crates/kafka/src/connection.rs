@@ -3,6 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
+use marline_api::JsonMap;
 use marline_managed::driver::{Applied, Connection, Desired, Fault, FaultClass, Observed, Plan};
 
 use crate::{
@@ -16,7 +17,7 @@ use crate::{
 /// A broker answers from its own copy of the metadata. This is how long that may take to show a change.
 pub const LAG: Duration = Duration::from_secs(20);
 /// How long a resource that was there has to be missing before it counts as gone.
-const GRACE: Duration = Duration::from_secs(2);
+pub const GRACE: Duration = Duration::from_secs(2);
 
 /// The resources of one type.
 #[async_trait]
@@ -24,6 +25,10 @@ pub trait Resources: Send + Sync {
     /// The import id of `known`.
     fn id(&self, known: &Observed) -> Result<String>;
     async fn find(&self, id: &str) -> Result<Option<Observed>>;
+    /// `known`, as it is now.
+    async fn find_again(&self, known: &Observed) -> Result<Option<Observed>> {
+        self.find(&self.id(known)?).await
+    }
     fn plan(&self, current: Option<&Observed>, desired: Desired) -> Result<Plan<'_>>;
     async fn delete(&self, current: &Observed) -> Result<()>;
 }
@@ -65,10 +70,21 @@ impl Connection for Admin {
         self.cluster.id.as_deref()
     }
 
+    async fn check(&self) -> Result<(), Fault> {
+        Ok(self.cluster.check().await?)
+    }
+
+    async fn is_unused(&self, type_name: &str, current: &Observed) -> bool {
+        type_name == topic::TYPE && self.topics.is_unused(current).await
+    }
+
+    async fn has_login(&self, type_name: &str, current: &Observed, arguments: &JsonMap) -> Option<bool> {
+        if type_name == user::TYPE { user::has_login(current, arguments) } else { None }
+    }
+
     async fn read(&self, type_name: &str, known: &Observed) -> Result<Option<Observed>, Fault> {
         let resources = self.of(type_name)?;
-        let id = resources.id(known)?;
-        Ok(retry(GRACE, || resources.find(&id), |found| matches!(found, Ok(None))).await?)
+        Ok(retry(GRACE, || resources.find_again(known), |found| matches!(found, Ok(None))).await?)
     }
 
     async fn import(&self, type_name: &str, id: &str) -> Result<Option<Observed>, Fault> {

@@ -3,6 +3,7 @@
 mod change;
 mod config;
 mod describe;
+mod offsets;
 mod replicas;
 
 use std::{sync::Arc, time::Duration};
@@ -20,10 +21,11 @@ use self::{
     change::{Configure, Create, Delete, Grow, Reassign},
     config::Changes,
     describe::{Describe, Description, Exists},
+    offsets::IsEmpty,
 };
 use crate::{
-    client::{Batcher, Cluster, retry},
-    connection::{LAG, Resources, once_visible, plan},
+    client::{Batcher, Cluster, Direct, retry},
+    connection::{GRACE, LAG, Resources, once_visible, plan},
     error::{Error, Result, check_length, parse},
 };
 
@@ -92,6 +94,8 @@ pub struct Topics {
     grow: Batcher<Grow>,
     reassign: Batcher<Reassign>,
     delete: Batcher<Delete>,
+    is_empty: Batcher<IsEmpty>,
+    leaders: Arc<Direct>,
 }
 
 #[async_trait]
@@ -145,7 +149,17 @@ impl Topics {
             grow: Batcher::new(cluster),
             reassign: Batcher::new(cluster),
             delete: Batcher::new(cluster),
+            is_empty: Batcher::new(cluster),
+            leaders: Arc::default(),
         }
+    }
+
+    /// Whether no record has ever been written to `current`.
+    pub async fn is_unused(&self, current: &Observed) -> bool {
+        let Ok(name) = self.id(current) else { return false };
+        let ask = || self.is_empty.call(IsEmpty { name: name.clone(), leaders: self.leaders.clone() });
+        // The leader of a new partition takes a moment to open its log.
+        matches!(retry(GRACE, ask, |answer| matches!(answer, Ok(None))).await, Ok(Some(true)))
     }
 
     async fn describe(&self, name: &str) -> Result<Option<Description>> {

@@ -1,6 +1,7 @@
 //! SCRAM users. A user exists while it has a credential for at least one mechanism.
 
 mod calls;
+mod writes;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -17,7 +18,10 @@ use marline_managed::driver::{Desired, Observed, Plan};
 use serde::Deserialize;
 use serde_json::json;
 
-use self::calls::{Alter, Describe};
+use self::{
+    calls::{Alter, Describe},
+    writes::{Writes, next_iterations},
+};
 use crate::{
     client::{Batcher, Cluster, Scram},
     connection::{Resources, once_visible, plan},
@@ -70,11 +74,17 @@ impl Resources for Users {
 
     async fn find(&self, name: &str) -> Result<Option<Observed>> {
         check_length(name)?;
-        Ok(self.describe(name).await?.map(|credentials| observed(name, &credentials)))
+        Ok(self.describe(name).await?.map(|credentials| observed(name, &credentials, Writes::default())))
+    }
+
+    async fn find_again(&self, known: &Observed) -> Result<Option<Observed>> {
+        let name = self.id(known)?;
+        Ok(self.describe(&name).await?.map(|credentials| observed(&name, &credentials, Writes::of(known))))
     }
 
     fn plan(&self, current: Option<&Observed>, desired: Desired) -> Result<Plan<'_>> {
         let wanted: User = parse(desired.arguments)?;
+        wanted.check()?;
         let had = current.map(|current| parse::<User>(&current.attributes)?.mechanisms()).transpose()?;
         let mechanisms = match &had {
             Some(had) if !desired.enforce.contains("mechanisms") => had.clone(),
@@ -82,7 +92,8 @@ impl Resources for Users {
         };
         let is_rotated = wanted.password.is_some() && desired.resend.contains("password");
         let changes = [("mechanisms", had.as_ref() != Some(&mechanisms)), ("password", is_rotated)];
-        Ok(plan(&changes, self.enrol(wanted, mechanisms, is_rotated)))
+        let writes = current.map(Writes::of).unwrap_or_default();
+        Ok(plan(&changes, self.enrol(wanted, mechanisms, is_rotated, writes)))
     }
 
     async fn delete(&self, current: &Observed) -> Result<()> {
@@ -109,6 +120,7 @@ impl Users {
         user: User,
         mechanisms: BTreeSet<Scram>,
         is_rotated: bool,
+        mut writes: Writes,
     ) -> Result<(Observed, Option<Error>)> {
         let before = self.describe(&user.name).await?.unwrap_or_default();
         let mut after = before.clone();
@@ -123,17 +135,32 @@ impl Users {
             let iterations = next_iterations(before.get(&mechanism).copied());
             self.alter.call(Alter::setting(&user.name, mechanism, password, iterations)?).await?;
             after.insert(mechanism, iterations);
+            writes.note(mechanism, iterations, password);
         }
         for mechanism in before.keys().filter(|mechanism| !mechanisms.contains(mechanism)) {
             self.alter.call(Alter::removal(&user.name, *mechanism)).await?;
             after.remove(mechanism);
         }
         once_visible(|| self.describe(&user.name), |now| *now == after).await?;
-        Ok((observed(&user.name, &after), None))
+        Ok((observed(&user.name, &after, writes), None))
     }
 }
 
 impl User {
+    /// Refuses what Kafka would store, but nobody could log in with.
+    fn check(&self) -> Result<()> {
+        if !self.name.is_ascii() || self.name.contains('\0') {
+            let cause = "Kafka lets a user log in only if its name is in ASCII, with no NUL";
+            return Err(Error::invalid(cause));
+        }
+        if self.password.as_deref() == Some("") {
+            return Err(
+                Error::invalid("Kafka's own client cannot log in with an empty password").at("password")
+            );
+        }
+        Ok(())
+    }
+
     fn mechanisms(&self) -> Result<BTreeSet<Scram>> {
         if self.mechanisms.is_empty() {
             return Ok([Scram::Sha512].into());
@@ -144,28 +171,14 @@ impl User {
     }
 }
 
-/// One more or one less than before. Nothing else in a read shows that a new password has reached the broker.
-fn next_iterations(before: Option<i32>) -> i32 {
-    let (least, most) = Scram::ITERATIONS.into_inner();
-    before.map_or(least, |before| if before >= most { most - 1 } else { before.max(least) ^ 1 })
+/// Whether `current` still has the password among `arguments`, as Marline set it.
+pub fn has_login(current: &Observed, arguments: &JsonMap) -> Option<bool> {
+    Writes::of(current).has_password(arguments.get("password")?.as_str()?)
 }
 
-fn observed(name: &str, credentials: &Credentials) -> Observed {
+fn observed(name: &str, credentials: &Credentials, writes: Writes) -> Observed {
     let mechanisms = credentials.keys().map(|mechanism| mechanism.name()).collect();
     let attributes =
         JsonMap::from_iter([("name".to_owned(), name.into()), ("mechanisms".to_owned(), mechanisms)]);
-    Observed { attributes, notes: Default::default() }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_new_password_always_shows_and_is_as_hard_to_guess_as_the_last() {
-        for before in Scram::ITERATIONS {
-            let next = next_iterations(Some(before));
-            assert!(Scram::ITERATIONS.contains(&next) && next.abs_diff(before) == 1, "{before}");
-        }
-    }
+    Observed { attributes, notes: writes.into_notes(credentials) }
 }

@@ -33,6 +33,7 @@ requests! {
     DescribeConfigs: DescribeConfigsRequest -> DescribeConfigsResponse,
     DescribeUserScramCredentials: DescribeUserScramCredentialsRequest -> DescribeUserScramCredentialsResponse,
     IncrementalAlterConfigs: IncrementalAlterConfigsRequest -> IncrementalAlterConfigsResponse,
+    ListOffsets: ListOffsetsRequest -> ListOffsetsResponse,
     ListPartitionReassignments: ListPartitionReassignmentsRequest -> ListPartitionReassignmentsResponse,
     Metadata: MetadataRequest -> MetadataResponse,
     SaslAuthenticate: SaslAuthenticateRequest -> SaslAuthenticateResponse,

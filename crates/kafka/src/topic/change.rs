@@ -55,8 +55,7 @@ impl Call for Create {
         });
         let request =
             CreateTopicsRequest::default().with_topics(topics.collect()).with_timeout_ms(TIMEOUT_MS);
-        let response = cluster.change(&request).await?;
-        cluster.throttle(response.throttle_time_ms).await;
+        let response = cluster.change_partitions(&request, |response| response.throttle_time_ms).await?;
         let results = response.topics.iter();
         Ok(results
             .map(|result| (result.name.to_string(), check(result.error_code, &result.error_message)))
@@ -125,8 +124,7 @@ impl Call for Grow {
         });
         let request =
             CreatePartitionsRequest::default().with_topics(topics.collect()).with_timeout_ms(TIMEOUT_MS);
-        let response = cluster.change(&request).await?;
-        cluster.throttle(response.throttle_time_ms).await;
+        let response = cluster.change_partitions(&request, |response| response.throttle_time_ms).await?;
         let results = response.results.iter();
         Ok(results
             .map(|result| (result.name.to_string(), check(result.error_code, &result.error_message)))
@@ -201,8 +199,7 @@ impl Call for Delete {
                 (false, _) => request.topic_names.push(text(name).into()),
             }
         }
-        let response = cluster.change(&request).await?;
-        cluster.throttle(response.throttle_time_ms).await;
+        let response = cluster.change_partitions(&request, |response| response.throttle_time_ms).await?;
         let results = response.responses.iter().filter_map(|result| {
             let by_id = calls.iter().find(|call| call.id == Some(result.topic_id)).map(Self::key);
             let absent = [Code::UnknownTopicId, Code::UnknownTopicOrPartition];

@@ -7,7 +7,7 @@ use kafka_protocol::{
     ResponseError as Code,
     messages::{
         BrokerId, CreateTopicsRequest, DescribeConfigsRequest, ListPartitionReassignmentsRequest,
-        MetadataRequest, create_topics_request::CreatableTopic,
+        MetadataRequest, MetadataResponse, create_topics_request::CreatableTopic,
         describe_configs_request::DescribeConfigsResource, metadata_request::MetadataRequestTopic,
         metadata_response::MetadataResponseTopic,
     },
@@ -50,13 +50,7 @@ impl Call for Describe {
     }
 
     async fn send(cluster: &Cluster, calls: &[Self]) -> Result<Answers<Self::Answer>> {
-        let topics =
-            calls.iter().map(|call| MetadataRequestTopic::default().with_name(Some(text(&call.0).into())));
-        let request = MetadataRequest::default()
-            .with_topics(Some(topics.collect()))
-            .with_allow_auto_topic_creation(false);
-        let metadata = cluster.ask(&request).await?;
-        check(metadata.error_code, &None)?;
+        let metadata = metadata(cluster, calls.iter().map(Self::key).collect()).await?;
         let brokers = metadata.brokers.iter();
         let brokers: Arc<[Broker]> = brokers
             .map(|broker| Broker { id: broker.node_id.0, rack: broker.rack.as_deref().map(str::to_owned) })
@@ -99,6 +93,15 @@ impl Call for Describe {
         }
         Ok(answers)
     }
+}
+
+/// The partitions of the topics with those `names`, and the live brokers.
+pub async fn metadata(cluster: &Cluster, names: Vec<String>) -> Result<MetadataResponse> {
+    let topics = names.iter().map(|name| MetadataRequestTopic::default().with_name(Some(text(name).into())));
+    let request =
+        MetadataRequest::default().with_topics(Some(topics.collect())).with_allow_auto_topic_creation(false);
+    let metadata = cluster.ask(&request).await?;
+    check(metadata.error_code, &None).map(|()| metadata)
 }
 
 /// No other error says that a topic is not there. An illegal name is left to a create, which gives the reason.

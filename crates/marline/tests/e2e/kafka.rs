@@ -3,6 +3,7 @@
 mod acls;
 mod cluster;
 mod connections;
+mod driver;
 mod topics;
 mod users;
 
@@ -15,6 +16,7 @@ use marline_api::{
     mapping::Mapping,
     provider,
 };
+use marline_managed::driver::{Connection, Fault};
 use marline_testkit::{Handle, kafka::Kafka};
 use tokio::sync::OnceCell;
 
@@ -97,16 +99,21 @@ async fn look(resource: &Handle) -> Json {
 
 /// Logs in with `credentials` as a client would, and reads `topic` if one is given.
 pub async fn visit(credentials: &Json, topic: Option<&str>) -> anyhow::Result<()> {
+    let connection = connect(credentials).await?;
+    if let Some(topic) = topic {
+        connection.import("kafka_topic", topic).await.map_err(error)?;
+    }
+    Ok(())
+}
+
+/// A connection of the driver, with no operator around it.
+async fn connect(credentials: &Json) -> anyhow::Result<Box<dyn Connection>> {
     let (_, driver) =
         marline_kafka::load(provider::Spec::new("builtin/kafka", "", Vec::new()), Mapping::default())?;
     let values = serde_json::from_value(credentials.clone())?;
-    let visit = async {
-        let connection =
-            driver.connect(&Settings { values, trust: Trust::Tenant, ..Settings::default() }).await?;
-        match topic {
-            Some(topic) => connection.import("kafka_topic", topic).await.map(drop),
-            None => Ok(()),
-        }
-    };
-    visit.await.map_err(|fault| anyhow::anyhow!(fault.message))
+    driver.connect(&Settings { values, trust: Trust::Tenant, ..Settings::default() }).await.map_err(error)
+}
+
+fn error(fault: Fault) -> anyhow::Error {
+    anyhow::anyhow!("{}", fault.message)
 }

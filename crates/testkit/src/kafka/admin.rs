@@ -103,8 +103,13 @@ impl Kafka {
         check(self.call(1, &request).await?.responses[0].error_code)
     }
 
-    /// Appends a record to partition 0 on a cluster of one broker, and returns its offset.
+    /// Appends a record to partition 0, and returns its offset.
     pub async fn produce(&self, topic: &str) -> Result<i64> {
+        self.produce_to(topic, 0).await
+    }
+
+    /// Appends a record to that partition, at whichever broker leads it, and returns its offset.
+    pub async fn produce_to(&self, topic: &str, partition: i32) -> Result<i64> {
         let record = Record {
             transactional: false,
             control: false,
@@ -126,14 +131,35 @@ impl Kafka {
             [&record],
             &RecordEncodeOptions { version: 2, compression: Compression::None },
         )?;
-        let partition = produce_request::PartitionProduceData::default().with_records(Some(records.freeze()));
+        let partition = produce_request::PartitionProduceData::default()
+            .with_index(partition)
+            .with_records(Some(records.freeze()));
         let data = produce_request::TopicProduceData::default()
             .with_name(text(topic).into())
             .with_partition_data(vec![partition]);
         let request =
             ProduceRequest::default().with_acks(1).with_timeout_ms(TIMEOUT_MS).with_topic_data(vec![data]);
-        let result = self.call(9, &request).await?.responses.remove(0).partition_responses.remove(0);
-        check(result.error_code).map(|()| result.base_offset)
+        let append = async || {
+            for node in self.nodes.iter().filter(|node| node.is_up()) {
+                let mut response = call(node.address(Listener::Internal), 9, &request).await?;
+                let result = response.responses.remove(0).partition_responses.remove(0);
+                if result.error_code == 0 {
+                    return Ok(result.base_offset);
+                }
+            }
+            bail!("no broker takes it")
+        };
+        Ok(eventually("a record to be appended", append).await)
+    }
+
+    /// Lets `user` add or remove one partition a second.
+    pub async fn throttle(&self, user: &str) -> Result<()> {
+        use alter_client_quotas_request::{EntityData, EntryData, OpData};
+        let entity = EntityData::default().with_entity_type(text("user")).with_entity_name(Some(text(user)));
+        let rate = OpData::default().with_key(text("controller_mutation_rate")).with_value(1.0);
+        let entry = EntryData::default().with_entity(vec![entity]).with_ops(vec![rate]);
+        let request = AlterClientQuotasRequest::default().with_entries(vec![entry]);
+        check(self.call(1, &request).await?.entries[0].error_code)
     }
 
     /// The bindings of `principal`, in order.
@@ -194,12 +220,20 @@ impl Kafka {
             .with_salted_password(salted.into());
         let request = AlterUserScramCredentialsRequest::default().with_upsertions(vec![upsertion]);
         check(self.call(0, &request).await?.results[0].error_code)?;
-        eventually("the user to show", async || self.mechanisms(user).await?.pop().context("not yet")).await;
+        eventually("the user to show", async || {
+            self.iterations(user).await?.contains(&("SCRAM-SHA-512", 4096)).then_some(()).context("not yet")
+        })
+        .await;
         Ok(())
     }
 
     /// The SCRAM mechanisms that `user` has a password for.
     pub async fn mechanisms(&self, user: &str) -> Result<Vec<&'static str>> {
+        Ok(self.iterations(user).await?.into_iter().map(|(mechanism, _)| mechanism).collect())
+    }
+
+    /// Those mechanisms, each with its number of iterations.
+    pub async fn iterations(&self, user: &str) -> Result<Vec<(&'static str, i32)>> {
         let user = describe_user_scram_credentials_request::UserName::default().with_name(text(user));
         let request = DescribeUserScramCredentialsRequest::default().with_users(Some(vec![user]));
         let result = self.call(0, &request).await?.results.remove(0);
@@ -207,7 +241,7 @@ impl Kafka {
             check(result.error_code)?;
         }
         let name = |code| if code == 1 { "SCRAM-SHA-256" } else { "SCRAM-SHA-512" };
-        Ok(result.credential_infos.iter().map(|info| name(info.mechanism)).collect())
+        Ok(result.credential_infos.iter().map(|info| (name(info.mechanism), info.iterations)).collect())
     }
 
     /// The id of the node that is the active controller.

@@ -24,6 +24,7 @@ macro_rules! requests {
 }
 
 requests! {
+    AlterClientQuotas: AlterClientQuotasRequest -> AlterClientQuotasResponse,
     AlterUserScramCredentials: AlterUserScramCredentialsRequest -> AlterUserScramCredentialsResponse,
     CreateAcls: CreateAclsRequest -> CreateAclsResponse,
     CreateTopics: CreateTopicsRequest -> CreateTopicsResponse,

@@ -30,8 +30,19 @@ async fn three_brokers_reassign_replicas_and_come_through_the_loss_of_any() {
     synced(&topic).await;
     factors(&kafka, &[2; 4]).await;
 
+    // Each partition has its own leader to ask.
+    let connection = connect(&kafka.credentials()).await.unwrap();
+    let names = ["a", "b", "c", "empty"].map(String::from);
+    kafka.create_topics(&names, 3).await.unwrap();
+    for (partition, name) in (0..3).zip(&names) {
+        kafka.produce_to(name, partition).await.unwrap();
+        assert!(!driver::is_unused(&*connection, name).await);
+    }
+    assert!(driver::is_unused(&*connection, "empty").await);
+
     // The broker that the operator talks to goes, and then whichever is the controller.
     kafka.kill(0).await;
+    assert!(!driver::is_unused(&*connection, "empty").await);
     edit(&topic, json!({"config": {"retention.ms": "1000"}})).await;
     synced(&topic).await;
     kafka.revive(0).await.unwrap();
