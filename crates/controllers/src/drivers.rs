@@ -36,9 +36,13 @@ pub async fn load(
             return Err(Reason::InvalidInput.because(cause).at("spec.source"));
         }
         None => {
-            let terraform = Terraform::load(plugin_dir, spec, mapping, pinned).await?;
+            let terraform = Arc::new(Terraform::load(plugin_dir, spec, mapping, pinned).await?);
             let (catalog, pin) = (terraform.catalog.clone(), terraform.pin.clone());
-            return Ok(Loaded { catalog, driver: Arc::new(terraform), pin });
+            let provider_type = catalog.provider.provider_type();
+            let driver = marline_probe::wrap(&provider_type, terraform.clone(), move |trust| {
+                terraform.environment(trust)
+            });
+            return Ok(Loaded { catalog, driver, pin });
         }
     };
     Ok(Loaded { catalog, driver, pin: None })

@@ -41,6 +41,11 @@ pub struct Terraform {
 }
 
 impl Terraform {
+    /// The variables of the provider's process for a config of that `trust`. Of two with one name, the later counts.
+    pub fn environment(&self, trust: Trust) -> Vec<(String, String)> {
+        environment(&self.catalog.provider, &self.catalog.mapping, trust)
+    }
+
     /// Finds or downloads the provider, and asks it for the schemas of the types that are wanted. A
     /// download must match `pinned`, what an earlier one gave.
     pub async fn load(

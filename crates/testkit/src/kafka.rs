@@ -9,7 +9,7 @@ use std::fs;
 
 use anyhow::{Result, ensure};
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
-use rcgen::{CertificateParams, CertifiedIssuer, DnType, KeyPair};
+use rcgen::{CertifiedIssuer, KeyPair};
 use serde_json::{Value, json};
 
 pub use self::admin::{Acl, Topic};
@@ -40,7 +40,7 @@ impl Kafka {
     /// Starts that many brokers, which are controllers too, with further `properties`.
     pub async fn start_with(brokers: usize, properties: &[&str]) -> Result<Self> {
         let (folder, password, authority) = (Scratch::new()?, random_secret(), authority::generate()?);
-        let (certificate, key) = issue(&authority, "broker")?;
+        let (certificate, key) = authority::issue(&authority, "broker")?;
         fs::write(folder.join(node::KEY_STORE), key + &certificate)?;
         fs::write(folder.join(node::TRUST_STORE), authority.pem())?;
 
@@ -95,7 +95,7 @@ impl Kafka {
 
     /// A client certificate for `user` and its key, in PEM.
     pub fn certificate(&self, user: &str) -> Result<(String, String)> {
-        issue(&self.authority, user)
+        authority::issue(&self.authority, user)
     }
 
     /// Kills the broker `id`, as a crash would.
@@ -113,13 +113,4 @@ impl Kafka {
     fn addresses(&self, listener: Listener) -> Vec<String> {
         self.nodes.iter().map(|node| node.address(listener).to_string()).collect()
     }
-}
-
-fn issue(authority: &CertifiedIssuer<KeyPair>, name: &str) -> Result<(String, String)> {
-    let (mut certificate, key) = (
-        CertificateParams::new(["127.0.0.1".into(), "kafka.test".into()])?,
-        KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?,
-    );
-    certificate.distinguished_name.push(DnType::CommonName, name);
-    Ok((certificate.signed_by(&key, authority)?.pem(), key.serialize_pem()))
 }

@@ -1,5 +1,6 @@
 //! A PostgreSQL server that checks passwords.
 
+mod access;
 mod installation;
 mod relay;
 mod relocate;
@@ -11,6 +12,7 @@ use serde_json::{Value, json};
 use tokio::sync::Mutex;
 use tokio_postgres::{Client, Config, NoTls};
 
+pub use self::access::ClientTls;
 use self::installation::Installation;
 pub use self::relay::{Commit, HeldCommit, SqlRelay};
 use crate::process::Signal;

@@ -20,6 +20,7 @@ mod observability;
 mod operator;
 mod order;
 mod outputs;
+mod probes;
 mod providers;
 mod references;
 mod resources;
