@@ -1,9 +1,12 @@
 //! The kinds that one provider gives: its schema joined with its mapping.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 use heck::{ToLowerCamelCase, ToUpperCamelCase};
-use marline_refs::Id;
+use marline_refs::{Id, Kind};
 use sha2::{Digest, Sha256};
 
 use crate::{
@@ -12,6 +15,7 @@ use crate::{
     mapping::{Mapping, TypeMapping},
     provider,
     resource::{Resource, Scope},
+    status::{Problem, Reason},
 };
 
 /// The longest kind: with `List` appended it must still fit in 63 characters.
@@ -30,6 +34,8 @@ pub struct Catalog {
     pub configs: [Resource; 3],
     /// The resource types that are served.
     pub types: Vec<Arc<ManagedType>>,
+    /// The provider's kinds, served or not, that are named as the list of another would be.
+    named_as_lists: HashSet<Kind>,
 }
 
 /// One resource type, served as a kind in each scope.
@@ -76,8 +82,47 @@ impl Catalog {
             config(Scope::Namespaced, "ProviderConfig", Scope::Namespaced),
             config(Scope::Namespaced, "ClusterProviderConfig", Scope::Cluster),
         ];
-        let types = offers.into_iter().map(|offer| Arc::new(ManagedType::new(offer, &naming))).collect();
-        Self { provider, mapping, settings, configs, types }
+        let types: Vec<_> =
+            offers.into_iter().map(|offer| Arc::new(ManagedType::new(offer, &naming))).collect();
+        let lists =
+            all_types.iter().filter(|name| name.ends_with("_list")).flat_map(|name| naming.resources(name));
+        let kinds =
+            lists.chain(types.iter().flat_map(|ty| ty.resources.clone())).map(|resource| resource.kind);
+        let named_as_lists = kinds.filter(|kind| kind.name.ends_with("List")).collect();
+        Self { provider, mapping, settings, configs, types, named_as_lists }
+    }
+
+    /// The kind of a list of `resource`. The API server refuses one that is also a kind of objects.
+    pub fn list_kind(&self, resource: &Resource) -> String {
+        let usual = format!("{}List", resource.kind.name);
+        match self.named_as_lists.contains(&Kind::new(&resource.kind.group, &usual)) {
+            true => format!("{}Items", resource.kind.name),
+            false => usual,
+        }
+    }
+
+    /// Fails if two of its kinds have a name in common. The API server would never serve the second.
+    pub fn check_names(&self) -> Result<(), Problem> {
+        let configs = self.configs.iter().map(|resource| (&*resource.kind.name, resource));
+        let types =
+            self.types.iter().flat_map(|ty| ty.resources.iter().map(|resource| (&*ty.name, resource)));
+        let mut owners = HashMap::new();
+        for (owner, resource) in configs.chain(types) {
+            let Resource { kind, plural, singular, .. } = resource;
+            for name in [kind.name.to_string(), self.list_kind(resource), plural.clone(), singular.clone()] {
+                if let Some(other) =
+                    owners.insert((&kind.group, name.clone()), owner).filter(|it| *it != owner)
+                {
+                    let cause = format!(
+                        "{other} and {owner} would both be called '{name}' in {}; leave one out, or give it \
+                         another kind or plural in a mapping",
+                        kind.group
+                    );
+                    return Err(Reason::InvalidInput.because(cause).at("spec.resources"));
+                }
+            }
+        }
+        Ok(())
     }
 
     /// The catalog with the configs alone, which takes no driver to know.
@@ -295,6 +340,22 @@ mod tests {
     fn long_kinds_are_cut_and_stay_distinct() {
         let [a, b] = ["a", "b"].map(|end| kind_of(&format!("x_{}{end}", "long_".repeat(20))));
         assert!(a.len() == KIND_LIMIT && a != b);
+    }
+
+    #[test]
+    fn a_type_and_its_list_keep_their_kinds_and_any_other_clash_is_named() {
+        let both = catalog("x/x", &["x_rule", "x_rule_list"]);
+        let kinds = both.types.iter().map(|ty| &ty.resources[0]);
+        let kinds = kinds.map(|resource| format!("{} {}", resource.kind.name, both.list_kind(resource)));
+        assert!(kinds.eq(["Rule RuleItems", "RuleList RuleListList"]) && both.check_names().is_ok());
+
+        for (types, cause) in [
+            (["x_ip_set", "x_ipset"], "x_ip_set and x_ipset would both be called 'ipsets' in x.marline.dev"),
+            (["x_a", "x_provider_config"], "ProviderConfig and x_provider_config would both be called"),
+        ] {
+            let problem = catalog("x/x", &types).check_names().unwrap_err().to_string();
+            assert!(problem.contains(cause), "{problem}");
+        }
     }
 
     #[test]

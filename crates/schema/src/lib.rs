@@ -78,8 +78,10 @@ pub fn builtin_crd(kind: &Kind) -> Option<Json> {
 
 /// The definition of `resource`, which is one of [`Catalog::resources`].
 pub fn provider_crd(catalog: &Catalog, resource: &Resource) -> Json {
-    match catalog.types.iter().find(|ty| ty.resource(resource.scope) == resource) {
+    let mut crd = match catalog.types.iter().find(|ty| ty.resource(resource.scope) == resource) {
         Some(ty) => managed::crd(catalog, ty, resource.scope),
         None => config::crd(catalog, resource),
-    }
+    };
+    crd["spec"]["names"]["listKind"] = catalog.list_kind(resource).into();
+    crd
 }
