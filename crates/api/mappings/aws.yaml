@@ -13,6 +13,8 @@ resources:
   aws_sns_topic: &regional
     claim: "{{ region or settings.region or '' }} {{ name }}"
   aws_sqs_queue: *regional
+  aws_secretsmanager_secret_version:
+    versioned: true
   aws_cloudwatch_event_rule:
     claim: "{{ region or settings.region or '' }} {{ event_bus_name or 'default' }} {{ name }}"
   aws_cloudwatch_metric_alarm:

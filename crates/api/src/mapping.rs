@@ -108,6 +108,8 @@ pub struct TypeMapping {
     pub unreadable: Vec<String>,
     /// Whether creating it twice does no harm.
     pub repeatable: bool,
+    /// Whether creating it only adds a version to a store, so that a new secret value needs no replacement.
+    pub versioned: bool,
     /// Whether it is nothing but its arguments, so that objects which agree on them share it. Needs an `id`.
     pub shared: bool,
     /// Whether it outlives its owner while another object has its external name.

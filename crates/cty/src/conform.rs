@@ -86,7 +86,7 @@ impl Nested {
         }
     }
 
-    fn absent(&self) -> Value {
+    pub(crate) fn absent(&self) -> Value {
         match self.nesting {
             _ if !self.is_block => Value::Null,
             Nesting::Single => Value::Null,

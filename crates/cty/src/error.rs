@@ -41,9 +41,8 @@ pub enum Cause {
 
 impl Error {
     /// The same error, as seen from the parent of the value that it is about.
-    pub(crate) fn under(mut self, step: Step) -> Self {
-        self.path.0.insert(0, step);
-        self
+    pub(crate) fn under(self, step: Step) -> Self {
+        Self { path: self.path.under(step), ..self }
     }
 }
 

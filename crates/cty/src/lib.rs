@@ -9,9 +9,11 @@
 mod compare;
 mod conform;
 mod error;
+mod find;
 mod msgpack;
 mod number;
 mod path;
+mod promises;
 mod propose;
 mod schema;
 mod state;
@@ -19,6 +21,8 @@ mod types;
 mod value;
 
 pub use error::{Cause, Error};
+pub use find::Place;
+pub use msgpack::msgpack_to_json;
 pub use number::Number;
 pub use path::{Path, Step};
 pub use schema::{Block, Field, Nested, Nesting, Schema, Shape};

@@ -15,14 +15,39 @@ impl Type {
     }
 
     /// Decodes a value of this type. What a provider knows about an unknown (its refinements) is dropped.
-    pub fn decode_msgpack(&self, mut bytes: &[u8]) -> Result<Value, Error> {
-        // rmpv counts two for each level.
-        match decode::read_value_ref_with_max_depth(&mut bytes, 2 * MAX_DEPTH) {
-            Ok(packed) if bytes.is_empty() => unpack(self, &packed),
-            Err(decode::Error::DepthLimitExceeded) => Err(Cause::TooDeep.into()),
-            _ => Err(MALFORMED.into()),
-        }
+    pub fn decode_msgpack(&self, bytes: &[u8]) -> Result<Value, Error> {
+        unpack(self, &parse(bytes)?)
     }
+}
+
+/// The JSON form of a value whose type is no longer known. It must have no dynamic or unknown part.
+pub fn msgpack_to_json(bytes: &[u8]) -> Result<String, Error> {
+    let packed = parse(bytes)?;
+    let ty = apparent_type(&packed)?;
+    ty.encode_state(&unpack(&ty, &packed)?)
+}
+
+fn parse(mut bytes: &[u8]) -> Result<ValueRef<'_>, Error> {
+    // rmpv counts two for each level.
+    match decode::read_value_ref_with_max_depth(&mut bytes, 2 * MAX_DEPTH) {
+        Ok(packed) if bytes.is_empty() => Ok(packed),
+        Err(decode::Error::DepthLimitExceeded) => Err(Cause::TooDeep.into()),
+        _ => Err(MALFORMED.into()),
+    }
+}
+
+fn apparent_type(packed: &ValueRef) -> Result<Type, Error> {
+    Ok(match packed {
+        ValueRef::Boolean(_) => Type::Bool,
+        ValueRef::Integer(_) | ValueRef::F32(_) | ValueRef::F64(_) => Type::Number,
+        ValueRef::Array(items) => Type::Tuple(items.iter().map(apparent_type).collect::<Result<_, _>>()?),
+        ValueRef::Map(entries) => {
+            let entries =
+                entries.iter().map(|(key, value)| Ok((text(key)?.to_owned(), apparent_type(value)?)));
+            Type::Object(entries.collect::<Result<_, Error>>()?)
+        }
+        _ => Type::String,
+    })
 }
 
 fn pack(ty: &Type, value: &Value) -> Result<Packed, Error> {

@@ -33,6 +33,12 @@ impl Path {
         self.then(Step::Index(index))
     }
 
+    /// This path, as seen from the parent of the value that it starts at.
+    pub(crate) fn under(mut self, step: Step) -> Self {
+        self.0.insert(0, step);
+        self
+    }
+
     fn then(mut self, step: Step) -> Self {
         self.0.push(step);
         self

@@ -38,11 +38,16 @@ impl Type {
 
     /// Decodes state that was written at this type. Older state goes through the provider's upgrade.
     pub fn decode_state(&self, json: &[u8]) -> Result<Value, Error> {
-        decode(self, serde_json::from_slice(json).map_err(|_| MALFORMED)?, 0)
+        decode(self, serde_json::from_slice(json).map_err(|_| MALFORMED)?, false, 0)
+    }
+
+    /// State JSON without the attributes that this type does not have.
+    pub fn prune_state(&self, json: &[u8]) -> Result<String, Error> {
+        self.encode_state(&decode(self, serde_json::from_slice(json).map_err(|_| MALFORMED)?, true, 0)?)
     }
 }
 
-fn decode(ty: &Type, json: &RawValue, depth: usize) -> Result<Value, Error> {
+fn decode(ty: &Type, json: &RawValue, prunes: bool, depth: usize) -> Result<Value, Error> {
     if depth > MAX_DEPTH {
         return Err(Cause::TooDeep.into());
     }
@@ -50,7 +55,7 @@ fn decode(ty: &Type, json: &RawValue, depth: usize) -> Result<Value, Error> {
     // serde's own errors quote the input.
     let mismatch = |_| ty.mismatch();
     let entries = || serde_json::from_str::<BTreeMap<String, &RawValue>>(text).map_err(mismatch);
-    let part = |ty: &Type, json: &RawValue| decode(ty, json, depth + 1);
+    let part = |ty: &Type, json: &RawValue| decode(ty, json, prunes, depth + 1);
     Ok(match ty {
         _ if text == "null" => Value::Null,
         Type::Bool => Value::Bool(serde_json::from_str(text).map_err(mismatch)?),
@@ -60,7 +65,10 @@ fn decode(ty: &Type, json: &RawValue, depth: usize) -> Result<Value, Error> {
             let items: Vec<&RawValue> = serde_json::from_str(text).map_err(mismatch)?;
             Value::List(ty.convert_items(&items, |ty, item| part(ty, item))?)
         }
-        Type::Map(_) | Type::Object(_) => Value::Map(ty.convert_entries(entries()?, Value::Null, part)?),
+        Type::Map(_) | Type::Object(_) => {
+            let entries = entries()?.into_iter().filter(|(key, _)| !prunes || ty.entry(key).is_some());
+            Value::Map(ty.convert_entries(entries, Value::Null, part)?)
+        }
         Type::Dynamic => {
             let entries = entries()?;
             let (own, value) = entries.get("type").zip(entries.get("value")).ok_or_else(|| ty.mismatch())?;

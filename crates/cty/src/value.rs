@@ -63,6 +63,13 @@ impl Value {
         path.0.iter().try_fold(self, Self::child_mut)
     }
 
+    /// Replaces the part at `path`, if the path leads anywhere.
+    pub fn set(&mut self, path: &Path, value: Value) {
+        if let Some(part) = self.get_mut(path) {
+            *part = value;
+        }
+    }
+
     /// Replaces every unknown with null, so that the value can be stored.
     pub fn clear_unknowns(&mut self) {
         match self {

@@ -6,7 +6,6 @@ use marline_cty::{self as cty, Block, Nesting, Shape};
 /// The fields of a resource type or of a provider's settings.
 pub fn fields(block: &Block) -> Vec<Field> {
     let mut fields = nested_fields(block);
-    fields.retain(|field| field.argument != "timeouts");
     // Older providers call `id` optional, and refuse a configuration that sets it.
     for id in fields.iter_mut().filter(|field| field.argument == "id" && field.input == Input::Optional) {
         id.input = Input::None;

@@ -16,7 +16,8 @@ pub fn from(error: Error, diagnosed: FaultClass) -> Fault {
             Fault { path: path.map(names).unwrap_or_default(), ..diagnosed.because(message) }
         }
         Error::Value(error) => Fault { path: names(&error.path), ..diagnosed.because(error.cause) },
-        Error::Lost { .. } => FaultClass::Lost.because(error),
+        Error::Unplanned(ref path) => Fault { path: names(path), ..diagnosed.because(&error) },
+        Error::Lost { .. } | Error::Interrupted => FaultClass::Lost.because(error),
         _ => FaultClass::Failed.because(error),
     }
 }

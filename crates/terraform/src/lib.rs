@@ -4,9 +4,13 @@
 mod connection;
 mod environment;
 mod fault;
+mod home;
+mod limits;
 mod package;
 mod plan;
+mod secrets;
 mod state;
+mod write_only;
 
 use std::{
     path::{Path, PathBuf},
@@ -15,20 +19,22 @@ use std::{
 
 use async_trait::async_trait;
 use marline_api::{
+    Json,
     catalog::{Catalog, Offer},
     config::{Settings, Trust},
     mapping::Mapping,
     provider,
     status::{Problem, Reason},
 };
+use marline_cty::Value;
 use marline_managed::{
     Driver,
     driver::{Connection, Fault, FaultClass},
 };
-use marline_tfplugin::{Plugin, ProviderSchema};
+use marline_tfplugin::{Error, Plugin, ProviderSchema};
 
 pub use crate::package::Pin;
-use crate::{connection::Process, environment::environment};
+use crate::{connection::Process, environment::environment, home::Home, state::Notes};
 
 /// One version of one provider.
 pub struct Terraform {
@@ -56,9 +62,9 @@ impl Terraform {
     ) -> Result<Self, Problem> {
         let (binary, pin) = package::obtain(plugin_dir, &spec, pinned).await?;
         let failed = |error| Reason::ReconcileError.because(fault::from(error, FaultClass::Failed).message);
-        let variables = environment(&spec, &mapping, Trust::Administrator);
-        let plugin = Plugin::launch(&binary, &spec.provider_type(), &variables).await.map_err(failed)?;
+        let (_home, plugin) = launch(&binary, &spec, &mapping, Trust::Administrator).await.map_err(failed)?;
         let mut schema = plugin.schema(|name| spec.wants(name)).await.map_err(failed)?;
+        schema.identity_versions = plugin.identity_versions().await.map_err(failed)?;
         let all_types = std::mem::take(&mut schema.resource_names);
         spec.check_resources(&all_types)?;
         let offers = schema.resources.iter().map(|(name, schema)| Offer {
@@ -73,25 +79,48 @@ impl Terraform {
             offers.collect(),
             &all_types,
         );
+        catalog.check_names()?;
         Ok(Self { catalog: Arc::new(catalog), pin, binary, schema: Arc::new(schema) })
+    }
+
+    fn config(&self, settings: &Settings) -> Result<Value, Error> {
+        Ok(self.schema.provider.block.conform(&settings.values.clone().into())?)
     }
 }
 
 #[async_trait]
 impl Driver for Terraform {
+    fn check(&self, settings: &Settings) -> Result<(), Fault> {
+        self.config(settings).map(drop).map_err(|error| fault::from(error, FaultClass::Invalid))
+    }
+
+    fn public_notes(&self, notes: &Json) -> Json {
+        Notes::parse(notes).map_or(Json::Null, |notes| serde_json::json!(notes.public()))
+    }
+
     async fn connect(&self, settings: &Settings) -> Result<Box<dyn Connection>, Fault> {
         let Catalog { provider, mapping, .. } = &*self.catalog;
         let connect = async {
-            let config = self.schema.provider.block.conform(&settings.values.clone().into())?;
-            let variables = environment(provider, mapping, settings.trust);
-            let plugin = Plugin::launch(&self.binary, &provider.provider_type(), &variables).await?;
+            let config = self.config(settings)?;
+            let (home, plugin) = launch(&self.binary, provider, mapping, settings.trust).await?;
             if !self.schema.schema_optional {
                 plugin.schema(|_| false).await?;
             }
             plugin.configure(&self.schema.provider, &config).await?;
-            Ok(plugin)
+            Ok(Process { plugin, _home: home, schema: self.schema.clone(), catalog: self.catalog.clone() })
         };
-        let plugin = connect.await.map_err(|error| fault::from(error, FaultClass::Failed))?;
-        Ok(Box::new(Process { plugin, schema: self.schema.clone() }))
+        Ok(Box::new(connect.await.map_err(|error| fault::from(error, FaultClass::Failed))?))
     }
+}
+
+/// Starts the provider in a home of its own, which has to outlive it.
+async fn launch(
+    binary: &Path,
+    spec: &provider::Spec,
+    mapping: &Mapping,
+    trust: Trust,
+) -> Result<(Home, Plugin), Error> {
+    let home = Home::new().map_err(|cause| Error::Launch { binary: binary.to_owned(), cause })?;
+    let variables = environment(spec, mapping, trust, home.path());
+    Ok((home, Plugin::launch(binary, &spec.provider_type(), &variables).await?))
 }

@@ -1,138 +1,249 @@
 //! Gets a provider to plan what Marline means, where Terraform's own rules mean something else:
 //! an argument that is not enforced keeps its outside value, and a secret in doubt is sent again.
 
-use marline_api::{Json, JsonMap};
-use marline_cty::{Block, Field, Nesting, Shape, Value};
+use std::collections::BTreeSet;
+
+use marline_cty::{Block, Field, Path, Value};
 use marline_managed::driver::{Desired, Fault, FaultClass};
 use marline_tfplugin::{Instance, Plan, Plugin, ResourceType};
 
-use crate::fault;
+use crate::{
+    fault,
+    limits::{self, TIMEOUTS},
+    secrets,
+    write_only::{self, WriteOnly},
+};
 
-/// The plan from `prior` to `desired`, and the top-level fields that it changes.
-pub async fn plan(
-    plugin: &Plugin,
-    resource: ResourceType<'_>,
-    prior: Option<Instance>,
-    desired: Desired<'_>,
-) -> Result<(Plan, Vec<String>), Fault> {
-    let block = &resource.schema.block;
-    let invalid = |error| fault::from(error, FaultClass::Invalid);
-    let ask = async |prior: Option<&Instance>, config: &Value| {
-        plugin
-            .plan(resource, prior, Some(config))
-            .await
-            .map_err(|error| fault::from(error, FaultClass::Failed))
-    };
-    check_text(block, desired.arguments)?;
-    let mut config =
-        block.conform(&with_versions(block, desired.arguments)).map_err(|error| invalid(error.into()))?;
-    plugin.validate(resource, &config).await.map_err(invalid)?;
-    let Some(mut prior) = prior else { return Ok((ask(None, &config).await?, Vec::new())) };
+/// How to get to what is desired. The lists are those of the reconciler's plan.
+pub struct Change {
+    pub action: Action,
+    pub changes: Vec<String>,
+    pub replaces: Vec<Vec<String>>,
+    pub unsent: Vec<String>,
+}
 
-    // A provider sends a write-only value only when its companion changes.
-    let versions: Vec<String> = desired.resend.iter().filter_map(|name| version_of(block, name)).collect();
-    versions.iter().for_each(|name| set(&mut prior.value, name, Value::Null));
-    let mut plan = ask(Some(&prior), &config).await?;
+pub enum Action {
+    Create(Plan),
+    Update(Plan),
+    /// Only the state changes, to this.
+    Store(Instance),
+}
 
-    let mut kept = block.changed(&prior.value, &plan.planned);
-    kept.retain(|name| {
-        !desired.enforce.contains(name)
-            && !versions.contains(name)
-            && can_keep(name, &block.fields[name], &plan)
-    });
-    if !kept.is_empty() {
-        kept.iter().for_each(|name| {
-            set(
-                &mut config,
-                name,
-                without(&block.fields[name], prior.value.attribute(name), |field| {
-                    !field.optional && !field.required
-                }),
-            )
-        });
-        plan = ask(Some(&prior), &config).await?;
-    }
+/// Plans the changes of one resource.
+pub struct Planner<'a> {
+    pub plugin: &'a Plugin,
+    pub resource: ResourceType<'a>,
+    pub desired: Desired<'a>,
+    /// Whether a create only adds a version, as the mapping may say.
+    pub is_versioned: bool,
+}
 
-    // Forgetting a value makes the provider send it. If it would replace instead, the value cannot have changed.
-    let changes = block.changed(&prior.value, &plan.planned);
-    let is_hidden = |name: &&String| {
-        !changes.contains(name)
-            && block
-                .fields
-                .get(*name)
-                .is_some_and(|field| holds(field, |field| field.sensitive && !field.write_only))
-    };
-    let hidden: Vec<&String> = desired
-        .resend
-        .iter()
-        .filter(is_hidden)
-        .filter(|name| desired.arguments.contains_key(*name))
-        .collect();
-    if !hidden.is_empty() {
-        let mut forgetful = prior.clone();
-        for name in hidden {
-            set(
-                &mut forgetful.value,
-                name,
-                without(&block.fields[name], prior.value.attribute(name), |field| field.sensitive),
-            );
-        }
-        let resending = ask(Some(&forgetful), &config).await?;
-        if resending.requires_replace.is_empty() {
-            (prior, plan) = (forgetful, resending);
+/// An update, with the question that the provider's plan is the answer to.
+struct Update {
+    prior: Instance,
+    config: Value,
+    plan: Plan,
+}
+
+impl Planner<'_> {
+    pub async fn plan(&self, prior: Option<Instance>) -> Result<Change, Fault> {
+        let invalid = |error| fault::from(error, FaultClass::Invalid);
+        let arguments = self.desired.arguments.clone().into();
+        let mut config = self.block().conform(&arguments).map_err(|error| invalid(error.into()))?;
+        secrets::check_text(self.block(), &config)?;
+        let write_only = write_only::complete(self.block(), &mut config);
+        self.plugin.validate(self.resource, &config).await.map_err(invalid)?;
+        match prior {
+            Some(prior) => self.update(prior, config, &write_only).await,
+            None => self.create(&config, Vec::new()).await,
         }
     }
 
-    let mut changes = block.changed(&prior.value, &plan.planned);
-    changes.extend(plan.requires_replace.iter().filter_map(|path| fault::names(path).into_iter().next()));
-    // A write-only value shows in no plan. One inside a block travels only if that block changes too.
-    let is_unsent = |name: &&String| {
-        let field = block.fields.get(*name).filter(|_| desired.arguments.contains_key(*name));
-        field.is_some_and(|field| {
-            if field.write_only {
-                changes.is_empty()
-            } else {
-                holds(field, |field| field.write_only) && !changes.contains(name)
+    async fn create(&self, config: &Value, changes: Vec<String>) -> Result<Change, Fault> {
+        let action = Action::Create(self.ask_checked(None, config).await?);
+        Ok(Change { action, changes, replaces: Vec::new(), unsent: Vec::new() })
+    }
+
+    async fn update(
+        &self,
+        mut prior: Instance,
+        mut config: Value,
+        write_only: &[WriteOnly],
+    ) -> Result<Change, Fault> {
+        let has_new_limits = limits::take(self.block(), &config, &mut prior.value);
+        for value in write_only {
+            match &value.version {
+                Some(version) if self.is_due(value) => version.raise(&mut prior.value, &mut config),
+                Some(version) => version.keep(&prior.value, &mut config),
+                None => {}
             }
-        })
-    };
-    match desired.resend.iter().find(is_unsent) {
-        Some(name) => {
-            let cause = "the provider sends a new write-only value only when the version beside it changes";
-            Err(Fault { path: vec![name.clone()], ..FaultClass::Invalid.because(cause) })
         }
-        None => Ok((plan, changes)),
-    }
-}
-
-/// Providers normalise text, and would store another secret than the one given.
-fn check_text(block: &Block, arguments: &JsonMap) -> Result<(), Fault> {
-    let secret = arguments.iter().filter(|(name, _)| {
-        block.fields.get(*name).is_some_and(|field| holds(field, |field| field.sensitive || field.write_only))
-    });
-    match secret.into_iter().find(|(_, value)| !unicode_normalization::is_nfc(&value.to_string())) {
-        Some((name, _)) => {
-            let cause = "the text is not in Unicode's normal form C, so the provider would change it";
-            Err(Fault { path: vec![name.clone()], ..FaultClass::Invalid.because(cause) })
+        let plan = self.ask_checked(Some(&prior), &config).await?;
+        if let Some(changes) = self.new_version(&plan, write_only) {
+            return self.create(&config, changes).await;
         }
-        None => Ok(()),
-    }
-}
 
-/// `arguments`, with a version for each write-only value that has none.
-fn with_versions(block: &Block, arguments: &JsonMap) -> Json {
-    let mut completed = arguments.clone();
-    for version in arguments.keys().filter_map(|name| version_of(block, name)) {
-        completed.entry(version).or_insert(1.into());
-    }
-    completed.into()
-}
+        let mut update = Update { prior, config, plan };
+        self.keep_unenforced(&mut update, write_only).await?;
+        let mut unsent = BTreeSet::new();
+        // A replacement sends every argument.
+        if update.plan.requires_replace.is_empty() {
+            for argument in self.resent() {
+                if !self.send_again(&mut update, argument).await? {
+                    unsent.insert(argument.clone());
+                }
+            }
+            let lost = write_only.iter().filter(|value| self.is_due(value) && !self.sends(&update, value));
+            unsent.extend(lost.map(|value| value.argument.clone()));
+        }
 
-fn version_of(block: &Block, name: &str) -> Option<String> {
-    let companions = ["version", "revision"].map(|word| format!("{name}_{word}"));
-    companions.into_iter().find(|companion| {
-        block.fields.get(name).is_some_and(|field| field.write_only) && block.fields.contains_key(companion)
-    })
+        // Users know a version that Marline counts by the value that it stands for.
+        let names = |path: &Path| {
+            let value = write_only.iter().find(|value| value.is_counted_at(path));
+            fault::names(value.map_or(path, |value| &value.path))
+        };
+        let replaces: Vec<_> = update.plan.requires_replace.iter().map(names).collect();
+        let changed = self.changed(&update).into_iter().map(|name| names(&Path::default().attribute(name)));
+        let mut changes: BTreeSet<_> =
+            changed.chain(replaces.clone()).filter_map(|path| path.into_iter().next()).collect();
+        let action = match has_new_limits && changes.is_empty() {
+            true => Action::Store(self.with_limits(update).await?),
+            false => Action::Update(update.plan),
+        };
+        if has_new_limits {
+            changes.insert(TIMEOUTS.to_owned());
+        }
+        Ok(Change { action, changes: Vec::from_iter(changes), replaces, unsent: Vec::from_iter(unsent) })
+    }
+
+    /// The secret arguments that call for a new version, if the type has versions and nothing else is replaced.
+    /// The former version is left alone: it has what it had, and the store no longer serves it.
+    fn new_version(&self, plan: &Plan, write_only: &[WriteOnly]) -> Option<Vec<String>> {
+        if !self.is_versioned {
+            return None;
+        }
+        let mut changes: BTreeSet<_> = self.resent().cloned().collect();
+        for path in &plan.requires_replace {
+            let has_version = |value: &&WriteOnly| value.version.as_ref().is_some_and(|it| it.path == *path);
+            match write_only.iter().find(has_version) {
+                Some(value) => changes.insert(value.argument.clone()),
+                None if self.block().field(path).is_some_and(|field| field.sensitive || field.write_only) => {
+                    changes.insert(fault::names(path).swap_remove(0))
+                }
+                None => return None,
+            };
+        }
+        (!changes.is_empty()).then(|| Vec::from_iter(changes))
+    }
+
+    /// Plans again, with its outside value for each argument that would change and is not enforced.
+    async fn keep_unenforced(&self, update: &mut Update, write_only: &[WriteOnly]) -> Result<(), Fault> {
+        let block = self.block();
+        let mut kept = self.changed(update);
+        kept.retain(|name| {
+            !self.desired.enforce.contains(name)
+                && !write_only.iter().any(|value| value.is_counted_at(&Path::default().attribute(name)))
+                && can_keep(name, &block.fields[name], &update.plan)
+        });
+        if kept.is_empty() {
+            return Ok(());
+        }
+        let mut outside = update.prior.value.clone();
+        for place in block.find(&outside, |field, _| !field.optional && !field.required) {
+            outside.set(&place.path(), Value::Null);
+        }
+        for name in kept {
+            update.config.set(&Path::default().attribute(&name), outside.attribute(&name).clone());
+        }
+        update.plan = self.ask(Some(&update.prior), &update.config).await?;
+        Ok(())
+    }
+
+    /// Has the provider send the secret `argument`, by forgetting its value. Returns whether the outside will
+    /// have it afterwards.
+    async fn send_again(&self, update: &mut Update, argument: &str) -> Result<bool, Fault> {
+        let block = self.block();
+        let has_new = |old: &Instance, new: &Value| secrets::has_new(block, argument, &old.value, new);
+        let is_stateless = secrets::paths(block, argument, &update.config).is_empty();
+        if is_stateless || has_new(&update.prior, &update.plan.planned) {
+            return Ok(true);
+        }
+        let mut forgetful = update.prior.clone();
+        for path in secrets::paths(block, argument, &update.prior.value) {
+            forgetful.value.set(&path, Value::Null);
+        }
+        let plan = self.ask(Some(&forgetful), &update.config).await?;
+        // The provider does compare this value, then, and it found no difference before.
+        if !plan.requires_replace.is_empty() {
+            return Ok(true);
+        }
+        if !has_new(&forgetful, &plan.planned) {
+            return Ok(!has_new(&update.prior, &update.config));
+        }
+        (update.prior, update.plan) = (forgetful, plan);
+        Ok(true)
+    }
+
+    /// Whether the update brings a write-only value to the outside.
+    fn sends(&self, update: &Update, value: &WriteOnly) -> bool {
+        let changed = || self.changed(update);
+        match &value.version {
+            Some(version) => {
+                !self.block().ty().equal_at(&version.path, &update.prior.value, &update.plan.planned)
+            }
+            // A change that no argument explains is the provider's answer to the value, of which it keeps a digest.
+            None if value.is_top_level() => {
+                let is_computed = |name: &String| {
+                    self.block().fields[name].computed && update.config.attribute(name).is_null()
+                };
+                !changed().is_empty() && changed().iter().all(is_computed)
+            }
+            None => changed().contains(&value.argument),
+        }
+    }
+
+    /// The prior state, with the new limits in its private data too. SDKv2 works them out only for a change.
+    async fn with_limits(&self, Update { mut prior, config, plan }: Update) -> Result<Instance, Fault> {
+        if plan.is_legacy {
+            prior.private = limits::copy(self.ask(None, &config).await?.private(), &prior.private);
+        }
+        Ok(prior)
+    }
+
+    /// The plan for the user's own `config`, held to it. A provider may overrule what Marline adds later.
+    async fn ask_checked(&self, prior: Option<&Instance>, config: &Value) -> Result<Plan, Fault> {
+        let plan = self.ask(prior, config).await?;
+        let prior = prior.map_or(&Value::Null, |prior| &prior.value);
+        if !plan.is_legacy
+            && let Some(path) = self.block().unasked(prior, config, &plan.planned)
+        {
+            let cause = "the provider plans another value than the one given";
+            return Err(Fault { path: fault::names(&path), ..FaultClass::Failed.because(cause) });
+        }
+        Ok(plan)
+    }
+
+    async fn ask(&self, prior: Option<&Instance>, config: &Value) -> Result<Plan, Fault> {
+        let plan = self.plugin.plan(self.resource, prior, Some(config)).await;
+        plan.map_err(|error| fault::from(error, FaultClass::Failed))
+    }
+
+    /// The secret arguments to send, other than those that have been removed.
+    fn resent(&self) -> impl Iterator<Item = &String> {
+        self.desired.resend.iter().filter(|name| self.desired.arguments.contains_key(*name))
+    }
+
+    fn is_due(&self, value: &WriteOnly) -> bool {
+        self.desired.resend.contains(&value.argument)
+    }
+
+    fn changed(&self, update: &Update) -> Vec<String> {
+        self.block().changed(&update.prior.value, &update.plan.planned)
+    }
+
+    fn block(&self) -> &Block {
+        &self.resource.schema.block
+    }
 }
 
 /// Whether the planned change of a field is one that a configuration can prevent. A deprecated field
@@ -142,41 +253,4 @@ fn can_keep(name: &str, field: &Field, plan: &Plan) -> bool {
         && !field.deprecated
         && name != "id"
         && !matches!(plan.planned.attribute(name), Value::Unknown)
-}
-
-/// The `value` of `field`, with null for each field that is `unwanted`, at any depth.
-fn without(field: &Field, value: &Value, unwanted: fn(&Field) -> bool) -> Value {
-    if unwanted(field) {
-        return Value::Null;
-    }
-    let Shape::Nested(nested) = &field.shape else { return value.clone() };
-    let object = |value: &Value| {
-        let entry = |(name, field): (&String, &Field)| {
-            (name.clone(), without(field, value.attribute(name), unwanted))
-        };
-        if value.is_null() {
-            Value::Null
-        } else {
-            Value::Map(nested.block.fields.iter().map(entry).collect())
-        }
-    };
-    match (nested.nesting, value) {
-        (Nesting::Single | Nesting::Group, value) => object(value),
-        (_, Value::List(items)) => Value::List(items.iter().map(object).collect()),
-        (_, Value::Map(items)) => {
-            Value::Map(items.iter().map(|(key, item)| (key.clone(), object(item))).collect())
-        }
-        (_, value) => value.clone(),
-    }
-}
-
-fn holds(field: &Field, is: fn(&Field) -> bool) -> bool {
-    is(field)
-        || matches!(&field.shape, Shape::Nested(nested) if nested.block.fields.values().any(|field| holds(field, is)))
-}
-
-fn set(object: &mut Value, name: &str, value: Value) {
-    if let Value::Map(attributes) = object {
-        attributes.insert(name.to_owned(), value);
-    }
 }

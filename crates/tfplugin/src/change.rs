@@ -13,8 +13,17 @@ pub struct Plan {
     pub planned: Value,
     /// The changes that cannot be made in place. If there are any, destroy the resource and plan again.
     pub requires_replace: Vec<Path>,
+    /// Whether it is from SDKv2, whose plans and results are not held to what was asked for.
+    pub is_legacy: bool,
     /// Holds the provider's planned bytes untouched, with refinements that `planned` drops.
     request: wire::Apply,
+}
+
+impl Plan {
+    /// The provider's own notes for the apply.
+    pub fn private(&self) -> &[u8] {
+        &self.request.private
+    }
 }
 
 impl fmt::Debug for Plan {
@@ -58,7 +67,12 @@ impl Plugin {
             identity: prior.and_then(Instance::wire_identity),
         };
         if config.is_null() && !resource.plan_destroy {
-            return Ok(Plan { planned: Value::Null, requires_replace: Vec::new(), request });
+            return Ok(Plan {
+                planned: Value::Null,
+                requires_replace: Vec::new(),
+                is_legacy: false,
+                request,
+            });
         }
 
         let question = wire::Plan {
@@ -72,11 +86,13 @@ impl Plugin {
         };
         let reply = self.connection.call(question).await?;
         wire::check(reply.diagnostics)?;
-        let planned = reply.planned.value(&ty)?;
+        wire::check_not_deferred(reply.deferred)?;
+        let mut planned = reply.planned.value(&ty)?;
         // Applying a null plan destroys.
         if planned.is_null() != config.is_null() {
             return Err(Error::Protocol("a plan for another action than the one asked for"));
         }
+        block.tidy(&mut planned);
         let paths = reply.requires_replace.into_iter().map(Path::from);
         let requires_replace = paths.filter(|path| is_changed(block, &ty, path, before, &planned)).collect();
         let request = wire::Apply {
@@ -85,7 +101,7 @@ impl Plugin {
             identity: reply.identity,
             ..request
         };
-        Ok(Plan { planned, requires_replace, request })
+        Ok(Plan { planned, requires_replace, is_legacy: reply.is_legacy, request })
     }
 
     /// Carries out a plan.
@@ -97,19 +113,35 @@ impl Plugin {
         if !plan.requires_replace.is_empty() {
             return failed(Error::RequiresReplace(plan.requires_replace.clone()));
         }
+        if self.is_stopped() {
+            return failed(Error::Stopped);
+        }
         let reply = match self.connection.call(plan.request.clone()).await {
             Ok(reply) => reply,
             Err(error) => return failed(error),
         };
         let error = wire::check(reply.diagnostics).err();
-        match Instance::decode(&resource.schema.block.ty(), &reply.state, reply.private, reply.identity) {
-            Ok(instance) if error.is_none() && instance.is_none() != plan.planned.is_null() => {
-                Applied { instance, error: Some(Error::Protocol("a state that contradicts its plan")) }
-            }
-            Ok(instance) => Applied { instance, error },
-            Err(undecodable) => failed(error.unwrap_or(undecodable)),
-        }
+        // A request that the provider gave up may have arrived all the same.
+        let error = error.map(|error| if self.is_stopped() { Error::Interrupted } else { error });
+        let block = &resource.schema.block;
+        let mut state = match reply.state.value(&block.ty()) {
+            Ok(state) => state,
+            Err(undecodable) => return failed(error.unwrap_or(undecodable)),
+        };
+        block.tidy(&mut state);
+        let error = error.or_else(|| check_result(&block.ty(), &plan.planned, &state, reply.is_legacy).err());
+        Applied { instance: Instance::new(block, state, reply.private, reply.identity), error }
     }
+}
+
+/// Holds the state after an apply that reported no error to its plan.
+fn check_result(ty: &Type, planned: &Value, state: &Value, is_legacy: bool) -> Result<(), Error> {
+    if state.is_null() != planned.is_null() {
+        return Err(Error::Protocol("a state that contradicts its plan"));
+    }
+    let unknown = ty.encode_state(state).err().map(|error| error.path);
+    let unplanned = if is_legacy { None } else { ty.unplanned(planned, state) };
+    unknown.or(unplanned).map_or(Ok(()), |path| Err(Error::Unplanned(path)))
 }
 
 /// Whether an update changes what is at `path`. Providers also list paths that *would* force replacement.
@@ -125,6 +157,22 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn only_a_legacy_provider_may_depart_from_its_plan_and_none_may_leave_an_unknown() {
+        let ty = Type::Object([("a".to_owned(), Type::String)].into());
+        let object = |value: Value| Value::Map([("a".to_owned(), value)].into());
+        let [planned, other, unknown] = ["x".into(), "y".into(), Value::Unknown].map(object);
+        let passes =
+            |planned, state| [true, false].map(|legacy| check_result(&ty, planned, state, legacy).is_ok());
+
+        assert_eq!(passes(&planned, &planned), [true, true]);
+        assert_eq!(passes(&unknown, &other), [true, true]);
+        assert_eq!(passes(&planned, &other), [true, false]);
+        assert_eq!(passes(&unknown, &unknown), [false, false]);
+        assert_eq!(passes(&planned, &Value::Null), [false, false]);
+        assert_eq!(passes(&Value::Null, &planned), [false, false]);
+    }
 
     #[test]
     fn only_real_changes_in_an_update_force_replacement() {

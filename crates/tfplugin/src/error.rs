@@ -61,6 +61,15 @@ pub enum Error {
         /// The provider's schema version.
         supported: i64,
     },
+    /// The change was made, and left another value here than its plan.
+    #[error("the provider has made the change, with another result than it planned")]
+    Unplanned(Path),
+    /// The provider had been stopped, so the change was not begun.
+    #[error("the provider has been stopped")]
+    Stopped,
+    /// The provider was stopped during the change, which may have taken effect.
+    #[error("the provider was stopped before it had finished")]
+    Interrupted,
     /// A plan that needs replacement was applied as an update.
     #[error("cannot change {} in place", list(.0))]
     RequiresReplace(Vec<Path>),

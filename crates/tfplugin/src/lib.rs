@@ -5,7 +5,7 @@
 //!
 //! | To | Call |
 //! |---|---|
-//! | Load stored state | [`upgrade`](Plugin::upgrade), [`read`](Plugin::read) |
+//! | Load stored state | [`upgrade`](Plugin::upgrade), [`upgrade_identity`](Plugin::upgrade_identity), [`read`](Plugin::read) |
 //! | Create or update | [`validate`](Plugin::validate), [`plan`](Plugin::plan), [`apply`](Plugin::apply) |
 //! | Destroy | `plan` with no configuration, `apply` |
 //! | Replace | Destroy, then create from a new plan with no prior |

@@ -1,6 +1,12 @@
 //! A running provider: its start and its configuration.
 
-use std::{fs, io, path::Path, time::Duration};
+use std::{
+    collections::BTreeMap,
+    fs, io,
+    path::Path,
+    sync::atomic::{AtomicBool, Ordering},
+    time::Duration,
+};
 
 use marline_cty::{Schema, Value};
 use tokio::{io::BufReader, task::JoinSet, time::timeout};
@@ -20,6 +26,7 @@ const TERRAFORM_VERSION: &str = "1.11.0";
 pub struct Plugin {
     process: Process,
     pub(crate) connection: Connection,
+    is_stopped: AtomicBool,
     _drains: JoinSet<()>,
 }
 
@@ -64,7 +71,7 @@ impl Plugin {
         let stdio = connection.drain_stdio();
         drains.spawn(async move { drop(stdio.await) });
         drains.spawn(async move { drop(tokio::io::copy_buf(&mut stdout, &mut tokio::io::sink()).await) });
-        Ok(Self { process, connection, _drains: drains })
+        Ok(Self { process, connection, is_stopped: AtomicBool::new(false), _drains: drains })
     }
 
     /// The id of the process.
@@ -72,9 +79,25 @@ impl Plugin {
         self.process.pid()
     }
 
-    /// Whether the process is alive and connected. Once false it stays so: launch another.
+    /// Whether the process is alive, connected and not stopped. Once false it stays so: launch another.
     pub fn is_running(&self) -> bool {
-        self.process.is_running() && !self.connection.is_broken()
+        self.process.is_running() && !self.connection.is_broken() && !self.is_stopped()
+    }
+
+    /// Returns unless the process is frozen, however busy it is.
+    pub async fn ping(&self) {
+        self.connection.ping().await;
+    }
+
+    /// Asks the calls under way to end, each with what it has done so far. Nothing more can be applied.
+    pub async fn stop(&self) {
+        self.is_stopped.store(true, Ordering::Relaxed);
+        // A provider that cannot stop finishes its calls, or is killed.
+        let _ = self.connection.call(wire::Stop {}).await;
+    }
+
+    pub(crate) fn is_stopped(&self) -> bool {
+        self.is_stopped.load(Ordering::Relaxed)
     }
 
     /// The provider's schema, with the resource types that `wanted` accepts.
@@ -83,6 +106,16 @@ impl Plugin {
     pub async fn schema(&self, wanted: impl Fn(&str) -> bool) -> Result<ProviderSchema, Error> {
         let reply = self.connection.call(wire::GetSchema {}).await?;
         ProviderSchema::decode(reply, self.connection.protocol, wanted)
+    }
+
+    /// The version of the identity of each type that has one. Ask for the schema first.
+    pub async fn identity_versions(&self) -> Result<BTreeMap<String, i64>, Error> {
+        let reply = match self.connection.call(wire::GetIdentitySchemas {}).await {
+            Err(Error::Lost { code: tonic::Code::Unimplemented, .. }) => return Ok(BTreeMap::new()),
+            reply => reply?,
+        };
+        wire::check(reply.diagnostics)?;
+        Ok(reply.schemas.into_iter().map(|(name, schema)| (name, schema.version)).collect())
     }
 
     /// Validates the provider's own configuration, then applies it to the whole process.

@@ -69,6 +69,11 @@ impl Connection {
         })
     }
 
+    /// Waits for any answer from the health service, which the provider's own work does not hold up.
+    pub(crate) async fn ping(&self) {
+        let _ = self.unary::<(), ()>(PathAndQuery::from_static("/grpc.health.v1.Health/Check"), ()).await;
+    }
+
     /// Discards what the provider prints after its handshake. Unread, that would block it.
     pub(crate) fn drain_stdio(&self) -> impl Future<Output = Result<(), Status>> + use<> {
         let channel = self.channel.clone();

@@ -22,6 +22,8 @@ pub struct ProviderSchema {
     pub resources: BTreeMap<String, Schema>,
     /// The names of all resource types, sorted.
     pub resource_names: Vec<String>,
+    /// The version of each type's identity. Empty until filled from [`Plugin::identity_versions`](crate::Plugin).
+    pub identity_versions: BTreeMap<String, i64>,
     /// Whether the provider wants to plan destruction too.
     pub plan_destroy: bool,
     /// Whether a process works without being asked for its schema, which saves a large provider much memory.
@@ -32,7 +34,8 @@ impl ProviderSchema {
     /// One of the resource types that were asked for.
     pub fn resource(&self, name: &str) -> Option<ResourceType<'_>> {
         let (name, schema) = self.resources.get_key_value(name)?;
-        Some(ResourceType { name, schema, plan_destroy: self.plan_destroy })
+        let identity_version = self.identity_versions.get(name).copied();
+        Some(ResourceType { name, schema, identity_version, plan_destroy: self.plan_destroy })
     }
 
     pub(crate) fn decode(
@@ -48,6 +51,7 @@ impl ProviderSchema {
                 .map(|(name, bytes)| Ok((name.clone(), schema(bytes, protocol)?)))
                 .collect::<Result<_, Error>>()?,
             resource_names: reply.resources.into_keys().collect(),
+            identity_versions: BTreeMap::new(),
             plan_destroy: reply.capabilities.plan_destroy,
             schema_optional: reply.capabilities.schema_optional,
         })

@@ -36,12 +36,23 @@ impl DynamicValue {
     }
 }
 
-/// Its data is a `DynamicValue` that is only ever handed back, and so stays encoded.
+/// Its data is a `DynamicValue` that is mostly just handed back, and so stays encoded.
 #[derive(Clone, Message)]
 #[prost(skip_debug)]
 pub(crate) struct Identity {
     #[prost(bytes = "vec", optional, tag = "1")]
     pub(crate) data: Option<Vec<u8>>,
+}
+
+impl Identity {
+    /// The JSON form of an identity's `data`, in which a provider takes it for an upgrade.
+    pub(crate) fn json(data: &[u8]) -> Result<Vec<u8>, Error> {
+        let value = DynamicValue::decode(data).map_err(|_| Error::Protocol("a malformed identity"))?;
+        if value.msgpack.is_empty() {
+            return Ok(value.json.into());
+        }
+        Ok(marline_cty::msgpack_to_json(&value.msgpack)?.into())
+    }
 }
 
 #[derive(Clone, Message)]
@@ -109,4 +120,9 @@ pub(crate) fn check(diagnostics: Vec<Diagnostic>) -> Result<(), Error> {
         })
         .collect();
     if errors.is_empty() { Ok(()) } else { Err(Error::Diagnostics(errors)) }
+}
+
+/// Fails for a reply that puts its work off. What comes with it only echoes the request.
+pub(crate) fn check_not_deferred(deferred: Option<()>) -> Result<(), Error> {
+    deferred.map_or(Ok(()), |()| Err(Error::Protocol("a deferral, which it was not offered")))
 }

@@ -16,6 +16,24 @@ impl Call for GetSchema {
 
 #[derive(Clone, Message)]
 #[prost(skip_debug)]
+pub(crate) struct GetIdentitySchemas {}
+
+impl Call for GetIdentitySchemas {
+    const NAMES: (&str, &str) = ("GetResourceIdentitySchemas", "GetResourceIdentitySchemas");
+    type Reply = schema::IdentityReply;
+}
+
+#[derive(Clone, Message)]
+#[prost(skip_debug)]
+pub(crate) struct Stop {}
+
+impl Call for Stop {
+    const NAMES: (&str, &str) = ("Stop", "StopProvider");
+    type Reply = ();
+}
+
+#[derive(Clone, Message)]
+#[prost(skip_debug)]
 pub(crate) struct ValidateProvider {
     #[prost(message, required, tag = "1")]
     pub(crate) config: DynamicValue,
@@ -106,6 +124,31 @@ pub(crate) struct UpgradeReply {
 
 #[derive(Clone, Message)]
 #[prost(skip_debug)]
+pub(crate) struct UpgradeIdentity {
+    #[prost(string, tag = "1")]
+    pub(crate) type_name: String,
+    #[prost(int64, tag = "2")]
+    pub(crate) version: i64,
+    #[prost(message, required, tag = "3")]
+    pub(crate) identity: RawState,
+}
+
+impl Call for UpgradeIdentity {
+    const NAMES: (&str, &str) = ("UpgradeResourceIdentity", "UpgradeResourceIdentity");
+    type Reply = UpgradeIdentityReply;
+}
+
+#[derive(Clone, Message)]
+#[prost(skip_debug)]
+pub(crate) struct UpgradeIdentityReply {
+    #[prost(message, required, tag = "1")]
+    pub(crate) identity: Identity,
+    #[prost(message, repeated, tag = "2")]
+    pub(crate) diagnostics: Vec<Diagnostic>,
+}
+
+#[derive(Clone, Message)]
+#[prost(skip_debug)]
 pub(crate) struct Read {
     #[prost(string, tag = "1")]
     pub(crate) type_name: String,
@@ -133,6 +176,8 @@ pub(crate) struct ReadReply {
     pub(crate) diagnostics: Vec<Diagnostic>,
     #[prost(bytes = "vec", tag = "3")]
     pub(crate) private: Vec<u8>,
+    #[prost(message, optional, tag = "4")]
+    pub(crate) deferred: Option<()>,
     #[prost(message, optional, tag = "5")]
     pub(crate) identity: Option<Identity>,
 }
@@ -172,6 +217,10 @@ pub(crate) struct PlanReply {
     pub(crate) private: Vec<u8>,
     #[prost(message, repeated, tag = "4")]
     pub(crate) diagnostics: Vec<Diagnostic>,
+    #[prost(bool, tag = "5")]
+    pub(crate) is_legacy: bool,
+    #[prost(message, optional, tag = "6")]
+    pub(crate) deferred: Option<()>,
     #[prost(message, optional, tag = "7")]
     pub(crate) identity: Option<Identity>,
 }
@@ -207,6 +256,8 @@ pub(crate) struct ApplyReply {
     pub(crate) private: Vec<u8>,
     #[prost(message, repeated, tag = "3")]
     pub(crate) diagnostics: Vec<Diagnostic>,
+    #[prost(bool, tag = "4")]
+    pub(crate) is_legacy: bool,
     #[prost(message, optional, tag = "5")]
     pub(crate) identity: Option<Identity>,
 }
@@ -234,6 +285,8 @@ pub(crate) struct ImportReply {
     pub(crate) resources: Vec<Imported>,
     #[prost(message, repeated, tag = "2")]
     pub(crate) diagnostics: Vec<Diagnostic>,
+    #[prost(message, optional, tag = "3")]
+    pub(crate) deferred: Option<()>,
 }
 
 #[derive(Clone, Message)]

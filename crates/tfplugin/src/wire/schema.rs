@@ -22,6 +22,22 @@ pub(crate) struct Reply {
 
 #[derive(Clone, Message)]
 #[prost(skip_debug)]
+pub(crate) struct IdentityReply {
+    #[prost(btree_map = "string, message", tag = "1")]
+    pub(crate) schemas: BTreeMap<String, IdentitySchema>,
+    #[prost(message, repeated, tag = "2")]
+    pub(crate) diagnostics: Vec<Diagnostic>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+#[prost(skip_debug)]
+pub(crate) struct IdentitySchema {
+    #[prost(int64, tag = "1")]
+    pub(crate) version: i64,
+}
+
+#[derive(Clone, Message)]
+#[prost(skip_debug)]
 pub(crate) struct ServerCapabilities {
     #[prost(bool, tag = "1")]
     pub(crate) plan_destroy: bool,
