@@ -1,23 +1,14 @@
 //! The environment of a provider's process. Providers take credentials from it, so it is built up from nothing.
 
-use std::path::Path;
-
 use marline_api::{config::Trust, mapping::Mapping, provider};
 
 /// What a tenant's process may have of the Provider's variables: the way out, and whom to trust there.
 const FOR_TENANTS: [&str; 5] = ["HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "SSL_CERT_FILE", "SSL_CERT_DIR"];
 
 /// The variables for a config of that `trust`. Of two with one name, the later counts.
-pub fn environment(
-    spec: &provider::Spec,
-    mapping: &Mapping,
-    trust: Trust,
-    home: &Path,
-) -> Vec<(String, String)> {
-    let mut variables = vec![("HOME".to_owned(), home.display().to_string())];
+pub fn environment(spec: &provider::Spec, mapping: &Mapping, trust: Trust) -> Vec<(String, String)> {
+    let mut variables = Vec::new();
     if trust == Trust::OperatorIdentity {
-        // The operator's home has its identity, but in a pod nothing can be written there.
-        variables.push(("XDG_CACHE_HOME".to_owned(), home.display().to_string()));
         let own = std::env::vars_os()
             .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
         // These steer the plugin protocol and its logging, which can write secrets to files.
@@ -45,14 +36,10 @@ mod tests {
             .map(|name| Variable { name: name.into(), value: "x".into() })
             .into();
         let names = |trust| {
-            Vec::from_iter(
-                environment(&spec, &Mapping::default(), trust, Path::new("/home"))
-                    .into_iter()
-                    .map(|(name, _)| name),
-            )
+            Vec::from_iter(environment(&spec, &Mapping::default(), trust).into_iter().map(|(name, _)| name))
         };
-        assert_eq!(names(Trust::Tenant), ["HOME", "https_proxy"]);
-        assert_eq!(names(Trust::Administrator), ["HOME", "https_proxy", "AWS_PROFILE"]);
+        assert_eq!(names(Trust::Tenant), ["https_proxy"]);
+        assert_eq!(names(Trust::Administrator), ["https_proxy", "AWS_PROFILE"]);
         assert!(names(Trust::OperatorIdentity).contains(&"PATH".to_owned()));
     }
 }

@@ -29,8 +29,11 @@ impl Home {
         Self::within(&env::temp_dir())
     }
 
-    pub fn path(&self) -> &Path {
-        self.folder.path()
+    /// The variables that lead to it. It stays the cache if the operator lends its own home, which may be read-only.
+    pub fn variables(&self) -> Vec<(String, String)> {
+        let home = self.folder.path();
+        let folders = [("HOME", home), ("XDG_CACHE_HOME", &home.join(".cache"))];
+        folders.map(|(name, path)| (name.to_owned(), path.display().to_string())).into()
     }
 
     fn within(parent: &Path) -> io::Result<Self> {
@@ -69,11 +72,11 @@ mod tests {
         for folder in [&left, &young, &other] {
             fs::create_dir_all(folder.join("cache")).unwrap();
         }
-        for folder in [used.path(), &left, &other] {
+        for folder in [used.folder.path(), &left, &other] {
             File::open(folder).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
         }
         drop(Home::within(parent.path()).unwrap());
-        assert_eq!([used.path(), &left, &young, &other].map(Path::exists), [true, false, true, true]);
+        assert_eq!([used.folder.path(), &left, &young, &other].map(Path::exists), [true, false, true, true]);
         assert_eq!(fs::read_dir(&parent).unwrap().count(), 3);
     }
 }

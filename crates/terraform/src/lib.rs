@@ -121,6 +121,7 @@ async fn launch(
     trust: Trust,
 ) -> Result<(Home, Plugin), Error> {
     let home = Home::new().map_err(|cause| Error::Launch { binary: binary.to_owned(), cause })?;
-    let variables = environment(spec, mapping, trust, home.path());
+    let mut variables = home.variables();
+    variables.extend(environment(spec, mapping, trust));
     Ok((home, Plugin::launch(binary, &spec.provider_type(), &variables).await?))
 }
