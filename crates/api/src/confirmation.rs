@@ -8,7 +8,7 @@ use serde::Deserialize;
 use crate::{
     meta::Meta,
     source::Source,
-    status::{Problem, Reason, Status},
+    status::{Problem, Status},
 };
 
 /// The annotation that makes all of a resource's Secret keys, or none, count as logins.
@@ -20,11 +20,7 @@ pub const CONFIRMED: &str = "stamp";
 
 /// What the annotation [`CONFIRM_FIRST`] says, if it is set.
 pub fn confirms_first(meta: &Meta) -> Result<Option<bool>, Problem> {
-    meta.annotation(CONFIRM_FIRST).map(str::parse).transpose().map_err(|_| {
-        Reason::InvalidInput
-            .because(r#"it must be "true" or "false""#)
-            .at(format_args!("metadata.annotations[{CONFIRM_FIRST}]"))
-    })
+    meta.switch(CONFIRM_FIRST)
 }
 
 /// The keys that one resource confirms, and the values that it has confirmed.

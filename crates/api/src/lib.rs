@@ -2,6 +2,7 @@
 //!
 //! Everything here takes values and returns values. The operator's controllers are thin shells around it.
 
+pub mod annotations;
 pub mod catalog;
 pub mod config;
 pub mod confirmation;
@@ -20,6 +21,7 @@ pub mod rule;
 mod small_map;
 pub mod source;
 pub mod status;
+pub mod suspicious;
 pub mod templated_secret;
 pub mod workload;
 

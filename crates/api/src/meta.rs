@@ -2,14 +2,14 @@
 
 use std::{collections::BTreeMap, fmt::Display};
 
-use marline_refs::{Id, Stamp};
+use marline_refs::{ALLOW_NAMESPACES, Id, Stamp};
 use serde::{
     Deserialize, Deserializer, Serialize,
     de::{DeserializeOwned, Error},
 };
 
 use crate::{
-    Json, SmallMap,
+    Json, SmallMap, annotations,
     output::STAMP,
     status::{Problem, Reason},
 };
@@ -70,26 +70,28 @@ pub struct Partial {
 }
 
 impl Meta {
-    /// The annotation `key`, if set.
+    /// The annotation `key`, if set. Consent is read with its [slips](annotations), since a cluster-scoped
+    /// object that seems to say nothing is open to all.
     pub fn annotation(&self, key: &str) -> Option<&str> {
+        if key == ALLOW_NAMESPACES {
+            return annotations::allowed_namespaces(self);
+        }
         self.annotations.get(key).map(String::as_str)
     }
 
-    /// Whether the annotation `key` is exactly `true`.
+    /// Whether the annotation `key` says yes, or is [taken to](annotations).
     pub fn flag(&self, key: &str) -> bool {
-        self.annotation(key) == Some("true")
+        self.switch(key) == Ok(Some(true))
     }
 
     /// What the annotation `key` says, if it is set: yes, no, or something whose meaning is not plain.
     pub fn switch(&self, key: &str) -> Result<Option<bool>, Problem> {
-        let Some(text) = self.annotation(key) else { return Ok(None) };
-        match text.trim().to_ascii_lowercase().as_str() {
-            "true" | "yes" | "on" | "1" => Ok(Some(true)),
-            "false" | "no" | "off" | "0" => Ok(Some(false)),
-            _ => Err(Reason::InvalidInput
+        let unclear = || {
+            Reason::InvalidInput
                 .because(r#"it must be "true" or "false""#)
-                .at(format_args!("metadata.annotations[{key}]"))),
-        }
+                .at(format_args!("metadata.annotations[{key}]"))
+        };
+        annotations::switch(self, key).map(|answer| answer.ok_or_else(unclear)).transpose()
     }
 
     /// The versioned JSON document in the annotation `key`, unless it is missing or damaged. One that a later

@@ -4,6 +4,7 @@ mod data;
 mod fault;
 mod render;
 mod shape;
+mod slips;
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -8,12 +8,14 @@ use std::{collections::BTreeMap, time::Duration};
 
 use jiff::Timestamp;
 use marline_refs::{Access, DigestKey, Edge, Id, Input, Stamp};
+use serde::Deserialize;
 use serde_json::json;
 
 pub use self::pod::{Use, uses};
 use self::{baseline::Baseline, reloader::Reloader};
 use crate::{
     Json,
+    annotations::{self, Place},
     inputs::{Inputs, Unresolved},
     meta::Meta,
     output::STAMP,
@@ -33,19 +35,50 @@ pub fn resources() -> [Resource; 3] {
     ["Deployment", "StatefulSet", "DaemonSet"].map(|kind| Resource::new("apps/v1", kind, Scope::Namespaced))
 }
 
+/// Whether a workload with that metadata and pod template asks Marline for restarts. Its own word goes first.
+pub fn has_opted_in(meta: &Meta, template: &Json) -> bool {
+    match meta.switch(RELOAD) {
+        Ok(None) => pod_meta(template).flag(RELOAD),
+        own => own == Ok(Some(true)),
+    }
+}
+
+fn pod_meta(template: &Json) -> Meta {
+    Meta::deserialize(&template["metadata"]).unwrap_or_default()
+}
+
 /// Whether a workload with that metadata and pod template asks for restarts, of Marline or of Reloader.
 pub fn is_annotated(meta: &Meta, template: &Json) -> bool {
     let on_template = template["metadata"]["annotations"].as_object().into_iter().flat_map(|all| all.keys());
-    meta.flag(RELOAD) || meta.annotations.keys().chain(on_template).any(|key| key.contains(reloader::DOMAIN))
+    has_opted_in(meta, template)
+        || meta.annotations.keys().chain(on_template).any(|key| key.contains(reloader::DOMAIN))
 }
 
-/// What is kept of a workload that has opted in.
+/// A workload, read for the metadata of its pod template alone.
+#[derive(Deserialize)]
+struct Outline {
+    spec: OutlineSpec,
+}
+
+#[derive(Deserialize)]
+struct OutlineSpec {
+    template: OutlineTemplate,
+}
+
+#[derive(Deserialize)]
+struct OutlineTemplate {
+    #[serde(default)]
+    metadata: Json,
+}
+
+/// What is kept of a workload that has opted in, or has tried to.
 #[derive(PartialEq)]
 pub struct Workload {
     /// What its pods need, each with whether they can start without it.
     uses: BTreeMap<Input, bool>,
     has_opted_in: bool,
     reloader: Reloader,
+    flaws: Vec<Problem>,
     baseline: Result<Option<Baseline>, Problem>,
     stamp: Option<Stamp>,
 }
@@ -61,10 +94,14 @@ pub enum Step {
 }
 
 impl Workload {
-    /// The workload `id`, unless it has not opted in. Reloader's annotations count only `with_reloader`.
+    /// The workload `id`, unless it has nothing to do with Marline. Reloader's annotations count only `with_reloader`.
     pub fn parse(id: &Id, meta: &Meta, json: &[u8], with_reloader: bool) -> Option<Self> {
-        let has_opted_in = meta.flag(RELOAD);
-        if !has_opted_in && !with_reloader {
+        let outline =
+            json!({"metadata": serde_json::from_slice::<Outline>(json).ok()?.spec.template.metadata});
+        let has_opted_in = has_opted_in(meta, &outline);
+        let mut flaws = annotations::review(meta, Place::Workload, "metadata");
+        flaws.extend(annotations::review(&pod_meta(&outline), Place::Workload, "spec.template.metadata"));
+        if !has_opted_in && !with_reloader && flaws.is_empty() {
             return None;
         }
         let template = serde_json::from_slice::<Json>(json).ok()?["spec"]["template"].take();
@@ -72,10 +109,13 @@ impl Workload {
         let reloader =
             if with_reloader { Reloader::parse(id, meta, &template, &found) } else { Reloader::default() };
         let mut uses = BTreeMap::new();
-        for Use { input, is_optional, .. } in found {
+        let is_followed = has_opted_in || reloader.is_on();
+        for Use { input, is_optional, .. } in found.into_iter().filter(|_| is_followed) {
             *uses.entry(input).or_insert(true) &= is_optional;
         }
-        (has_opted_in || reloader.is_on()).then(|| Self {
+        flaws.extend(reloader.flaws.iter().cloned());
+        (is_followed || !flaws.is_empty()).then(|| Self {
+            flaws,
             uses,
             has_opted_in,
             reloader,
@@ -101,7 +141,7 @@ impl Workload {
 
     /// What is wrong with its annotations. The rest of them still count.
     pub fn flaws(&self) -> &[Problem] {
-        &self.reloader.flaws
+        &self.flaws
     }
 
     /// Compares `inputs` with what the pods were started with. `matched` are the sources that it
@@ -113,6 +153,9 @@ impl Workload {
         key: &DigestKey,
         now: Timestamp,
     ) -> Result<Step, Problem> {
+        if !self.has_opted_in && !self.reloader.is_on() {
+            return Ok(Step::Keep(None));
+        }
         let stored = self.baseline.as_ref().map_err(Clone::clone)?.as_ref();
         let earlier = stored.filter(|baseline| baseline.is_keyed_with(key));
         let (mut baseline, mut stamp, mut changed) = (Baseline::new(key), Stamp::default(), Vec::new());

@@ -1,6 +1,12 @@
 //! What can be said of one document by itself: what the API server would, and which references it has.
 
-use marline_api::{Json, provider, resource::Scope, rule, workload};
+use marline_api::{
+    Json,
+    annotations::{self, Place},
+    provider,
+    resource::Scope,
+    rule, workload,
+};
 use marline_kong::KongKind;
 use marline_manifest::{Document, Mark};
 use marline_refs::{Grant, Id, Kind};
@@ -11,7 +17,7 @@ use crate::{
     Code, Finding,
     kinds::{Definition, Kinds, Served, kind_of},
     managed,
-    object::{Object, Role},
+    object::{self, Object, Role},
     reference::{Consent, Reference},
     source, template,
 };
@@ -42,6 +48,8 @@ pub fn admit(mut document: Document, kinds: &Kinds, namespace: &str) -> Object {
         Some(Served::Rule) => read_rule(&mut object, &value["spec"], kinds),
         None => read_foreign(&mut object, &value, definition, kinds),
     }
+    let served = definition.and_then(|definition| definition.served.as_ref());
+    review_annotations(&mut object, &value, matches!(served, Some(Served::Managed(..))));
     if object.is_checked {
         let repeated = object.document.repeated_keys().map(|place| {
             Finding::error(Code::Duplicate, place, "this key replaces an earlier one")
@@ -105,6 +113,21 @@ fn check_kind(object: &mut Object, value: &Json, kinds: &Kinds) {
     object.findings.push(finding);
 }
 
+/// Reviews the object's own annotations, and those that it passes on to its pods or its Secret.
+fn review_annotations(object: &mut Object, value: &Json, is_served: bool) {
+    let is_managed = is_served || value["spec"]["forProvider"].is_object();
+    let place = Place::of(&object.id.kind).unwrap_or(if is_managed { Place::Managed } else { Place::Other });
+    let mut problems = annotations::review(&object.meta, place, "metadata");
+    for pointer in ["/spec/template/metadata", "/spec/jobTemplate/spec/template/metadata"] {
+        if let Some(metadata) = value.pointer(pointer) {
+            let path = pointer[1..].replace('/', ".");
+            problems.extend(annotations::review(&object::meta(&object.id, metadata), place, &path));
+        }
+    }
+    object.is_checked |= !problems.is_empty();
+    object.warn(problems);
+}
+
 fn read_provider(object: &mut Object, value: &Json) {
     let edges = provider::Spec::deserialize(value).map(|spec| spec.edges()).unwrap_or_default();
     let key = value["mapping"]["key"].as_str();
@@ -145,8 +168,8 @@ fn read_kong(object: &mut Object, value: &Json, kind: KongKind) {
 
 /// Whether `object` is a workload that has asked for restarts.
 fn read_workload(object: &mut Object, value: &Json) -> bool {
-    let is_workload = object.meta.flag(workload::RELOAD)
-        && workload::resources().iter().any(|resource| resource.kind == object.id.kind);
+    let is_workload = Place::of(&object.id.kind) == Some(Place::Workload)
+        && workload::has_opted_in(&object.meta, &value["spec"]["template"]);
     let pod = if is_workload { &value["spec"]["template"]["spec"] } else { return false };
     for workload::Use { input, field, is_optional, .. } in workload::uses(&object.id.namespace, pod) {
         // The key stands beside the name.

@@ -49,6 +49,8 @@ pub enum Code {
     Duplicate,
     /// Something could not be checked.
     Unchecked,
+    /// The operator would give this reason in a Warning event, and go on.
+    Event(&'static str),
     /// A check of `marline crd lint`, by name.
     Lint(&'static str),
 }
@@ -141,7 +143,7 @@ impl fmt::Display for Code {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Reason(reason) => write!(f, "{reason}"),
-            Self::Lint(name) => f.write_str(name),
+            Self::Event(name) | Self::Lint(name) => f.write_str(name),
             own => write!(f, "{own:?}"),
         }
     }

@@ -7,12 +7,13 @@ use marline_api::{
     catalog::{Catalog, ManagedType},
     config,
     confirmation::confirms_first,
-    form::{self, Field, Secrecy, Type},
+    form::{self, Field, Input, Secrecy, Type},
     inputs::Inputs,
     managed::{self, EXTERNAL_NAME, FOR_PROVIDER, INIT_PROVIDER, Spec},
     mapping::Refusal,
     meta::Meta,
     status::{Problem, Reason},
+    suspicious,
 };
 use marline_refs::Id;
 use serde::Deserialize;
@@ -35,11 +36,36 @@ pub fn read(object: &mut Object, value: &Json, catalog: &Catalog, ty: &Arc<Manag
     for problem in flaws.into_iter().flatten() {
         object.refuse(problem);
     }
+    object.warn(unnamed(&spec, ty).into_iter().collect());
     object.output = spec.connection_secret(&object.id).map(|id| (id, connection(ty)));
     object.references.push(Reference::new("spec.providerConfigRef", spec.config(&object.id, catalog), None));
     let managed = Managed { spec, ty: ty.clone() };
     object.references.extend(managed.forms(&object.id).iter().flat_map(Form::references));
     object.role = Role::Managed(Box::new(managed));
+}
+
+/// A warning if the spec leaves out a name that the provider can do without, since that gets no default.
+fn unnamed(spec: &Spec, ty: &ManagedType) -> Option<Problem> {
+    let argument = ty.mapping.name_argument.as_deref().unwrap_or("name");
+    let field =
+        ty.fields.iter().find(|field| field.argument == argument && field.input == Input::Optional)?;
+    let ways = [
+        field.name.clone(),
+        format!("{}Prefix", field.name),
+        field.secret_ref(),
+        field.resource_ref(),
+        field.selector(),
+    ];
+    let is_given = |values: &Json| ways.iter().any(|way| !values[way].is_null());
+    if ty.name_argument.is_some() || is_given(&spec.for_provider) || is_given(&spec.init_provider) {
+        return None;
+    }
+    let cause = format_args!(
+        "{} is left out, and this kind does not take it from the object's name: the provider decides what \
+         no name means",
+        field.name
+    );
+    Some(Reason::InvalidInput.because(cause).at(FOR_PROVIDER).during("Unnamed"))
 }
 
 /// Notes the connection Secret of a resource whose provider is not at hand.
@@ -94,6 +120,12 @@ impl Managed {
             Err(Reason::InvalidInput.because(format_args!("the value is refused: {because}")).at(field))
         };
         self.forms(&object.id).iter().filter_map(|part| check(part).err()).collect()
+    }
+
+    /// What the operator would send, and warn of.
+    pub fn warnings(&self, object: &Object, inputs: &Inputs) -> Vec<Problem> {
+        let [enforced, _] = self.forms(&object.id);
+        enforced.arguments(inputs).map(|all| suspicious::arguments(&self.ty, &all)).unwrap_or_default()
     }
 
     fn forms<'a>(&'a self, owner: &'a Id) -> [Form<'a>; 2] {

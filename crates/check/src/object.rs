@@ -79,6 +79,23 @@ impl Object {
         }
     }
 
+    /// `problem` as a warning.
+    pub fn warning(&self, problem: Problem) -> Finding {
+        let code = problem.event.map_or(Code::Reason(problem.reason), Code::Event);
+        Finding { code, ..self.problem(problem, Mark::Key) }.lenient()
+    }
+
+    /// Records each of `problems` as a warning, unless its field has an error already.
+    pub fn warn(&mut self, problems: Vec<Problem>) {
+        for problem in problems {
+            let warning = self.warning(problem);
+            let is_refused = |told: &Finding| told.is_error() && told.field == warning.field;
+            if !self.is_told(&warning.field) && !self.findings.iter().take(TOLD).any(is_refused) {
+                self.findings.push(warning);
+            }
+        }
+    }
+
     /// Whether the API server would refuse `field` or a part of it, so that all else is a consequence.
     pub fn is_told(&self, field: &str) -> bool {
         // The operator writes `data[key]` for the server's `data.key`.

@@ -12,6 +12,7 @@ use marline_api::{
     names,
     output::SIZE_LIMIT,
     source::{Data, Source},
+    suspicious,
 };
 use marline_manifest::Mark;
 use marline_refs::Kind;
@@ -126,5 +127,14 @@ pub fn read(object: &mut Object, value: &Json) -> Target {
     if r#type == "kubernetes.io/service-account-token" {
         return Target::opaque(object.meta.clone());
     }
-    Target { has_values, ..Target::known(Source::new(object.meta.clone(), r#type, values)) }
+    let source = Source::new(object.meta.clone(), r#type, values);
+    let mut warnings = suspicious::values(&source);
+    for field in warnings.iter_mut().filter_map(|warning| warning.field.as_mut()) {
+        let key = field.trim_start_matches("data[").trim_end_matches(']');
+        if let Some((map, _)) = fields.iter().rfind(|(map, _)| !value[map][key].is_null()) {
+            *field = format!("{map}[{key}]");
+        }
+    }
+    object.warn(warnings);
+    Target { has_values, ..Target::known(source) }
 }

@@ -85,6 +85,7 @@ pub fn read(object: &mut Object, written: Json) {
         },
     ));
     object.references.truncate(REFERENCES);
+    object.warn(spec.warnings());
     let target = spec.target(&object.id);
     let meta = object::meta(&target, &written["template"]["metadata"]);
     object.output = Some((target, Target::promised(meta, spec.keys().cloned(), Vec::new())));
@@ -93,7 +94,8 @@ pub fn read(object: &mut Object, written: Json) {
 
 /// `output` as its readers will find it.
 pub fn written(output: &Output) -> Target {
-    let meta = Meta { annotations: output.annotations.clone(), ..Meta::default() };
+    let meta =
+        Meta { labels: output.labels.clone(), annotations: output.annotations.clone(), ..Meta::default() };
     Target::known(Source::new(meta, &output.r#type, output.data.clone()))
 }
 

@@ -87,8 +87,10 @@ impl Controller for TemplatedSecrets {
             return Ok(None);
         }
         let written = self.write(object).await;
+        let warnings =
+            self.objects.warn(object, &object.spec.as_ref().map(Spec::warnings).unwrap_or_default());
         let message = match &written {
-            Ok(secret) => format!("{secret} is up to date."),
+            Ok(secret) => format!("{secret} is up to date.{warnings}"),
             Err(failure) => failure.problem().map(sentence).unwrap_or_default(),
         };
         let outcome = written.clone().map(|_| (Reason::UpToDate, message.clone()));

@@ -83,7 +83,8 @@ impl Workloads {
                 warn!(object = %object.id, reason = %problem.reason, "{problem}");
                 Severity::Warning
             };
-            self.objects.event(object, severity, &problem.reason.to_string(), &problem.to_string());
+            let reason = problem.event.map_or_else(|| problem.reason.to_string(), str::to_owned);
+            self.objects.event(object, severity, &reason, &problem.to_string());
         }
         reported.extend((!problems.is_empty()).then(|| (object.id.clone(), problems)));
     }
@@ -99,6 +100,7 @@ impl Controller for Workloads {
         let workload = object.spec.as_ref().map_err(Clone::clone)?;
         let outcome = self.follow(object, workload).await;
         if !matches!(outcome, Err(Failure::Stale | Failure::Yielded)) {
+            self.objects.review(object);
             let failed = outcome.as_ref().err().and_then(Failure::problem);
             self.report(object, workload.flaws().iter().chain(failed).cloned().collect());
         }

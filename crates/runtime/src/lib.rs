@@ -30,6 +30,7 @@ mod report;
 mod sources;
 mod strays;
 pub mod transport;
+mod warnings;
 mod watch;
 mod worker;
 
@@ -85,6 +86,7 @@ pub struct Runtime {
     pub system_namespace: String,
     index: Mutex<Index>,
     events: Events,
+    warnings: warnings::Warnings,
     /// Marked whenever any CustomResourceDefinition changes.
     crd_changes: Sender<()>,
     /// The watches that [`Self::stand_in`] has started.
@@ -106,6 +108,7 @@ impl Runtime {
         index.reach = client.reach.clone();
         let runtime = Arc::new(Self {
             events: Events::start(client.clone()),
+            warnings: Default::default(),
             is_active: Sender::new(client.is_leading()),
             client,
             system_namespace: system_namespace.to_owned(),

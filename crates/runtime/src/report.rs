@@ -49,6 +49,7 @@ impl<S: Send + Sync + 'static> Objects<S> {
 
     /// Changes the status of `object`, with a write only if that makes it differ.
     pub async fn report(&self, object: &Object<S>, edit: impl FnOnce(&mut Status)) -> Result<(), Failure> {
+        self.review(object);
         let mut status =
             Status { observed_generation: object.meta.generation, ..self.newest(object)?.status.clone() };
         edit(&mut status);

@@ -40,7 +40,7 @@ impl Marks {
 
     /// Whether the object with that metadata may be kept from deletion at all.
     pub fn are_allowed(meta: &Meta) -> bool {
-        meta.annotation(PROTECT) != Some("false")
+        meta.switch(PROTECT) != Ok(Some(false))
     }
 
     /// The marks that the object with that metadata should carry, given its `users` and the key of each.

@@ -120,8 +120,9 @@ impl Reloader {
     /// All that it follows, each with whether a change to it counts at present.
     pub fn inputs(&self, inputs: &Inputs, matched: &[Id]) -> Vec<(Input, bool)> {
         let input = |id: &Id| {
-            let says =
-                |word| inputs.get(id).is_ok_and(|source| source.meta.flag(&format!("{DOMAIN}/{word}")));
+            let says = |word| {
+                inputs.get(id).is_ok_and(|it| it.meta.annotation(&format!("{DOMAIN}/{word}")) == Some("true"))
+            };
             // What `marline rotate` puts aside changes before anything has confirmed the new value.
             let is_aside = inputs.get(id).is_ok_and(|source| source.r#type == crate::source::PREVIOUS_TYPE);
             let is_followed = self.named.contains(id) || self.matches(id) || says("match");

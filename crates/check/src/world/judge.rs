@@ -80,7 +80,12 @@ impl World {
         let problems = self.problems(object).into_iter().filter(|problem| !is_unresolved(problem));
         let problems = problems.map(|problem| object.problem(problem, Mark::Value));
         let problems = problems.filter(|finding| !object.is_told(&finding.field));
-        object.findings.iter().cloned().chain(references).chain(problems).collect()
+        let warnings = match &object.role {
+            Role::Managed(managed) => managed.warnings(object, &self.inputs(object, |it| it.has_values)),
+            _ => Vec::new(),
+        };
+        let warnings = warnings.into_iter().map(|problem| object.warning(problem));
+        object.findings.iter().cloned().chain(references).chain(problems).chain(warnings).collect()
     }
 
     /// What is wrong with the values that `object` reads, as far as they are known.

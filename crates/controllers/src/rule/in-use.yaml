@@ -19,7 +19,8 @@ spec:
     - name: is-not-released
       expression: >-
         !has(oldObject.metadata.deletionTimestamp) &&
-        [oldObject, object].all(o, o == null || o.metadata.?annotations[?'marline.dev/protect'].orValue('') != 'false')
+        [oldObject, object].all(o, o == null ||
+          !(o.metadata.?annotations[?'marline.dev/protect'].orValue('').trim().lowerAscii() in ['false', 'no', 'off', '0']))
   variables:
     - name: marks
       expression: oldObject.metadata.annotations

@@ -4,6 +4,7 @@ use std::{collections::HashSet, sync::Arc};
 
 use marline_api::{
     Json,
+    annotations::is_addressed_to_marline,
     meta::Meta,
     rule::{IN_USE, NUDGE, Nudge, Reference},
 };
@@ -116,7 +117,7 @@ fn trim(meta: &mut Meta, plan: &Plan) {
     let (labels, annotations) = (std::mem::take(&mut meta.labels), std::mem::take(&mut meta.annotations));
     if plan.is_target {
         meta.labels.extend(labels.into_iter().filter(|(key, _)| is_namespace || key == IN_USE));
-        meta.annotations.extend(annotations.into_iter().filter(|(key, _)| key.starts_with("marline.dev/")));
+        meta.annotations.extend(annotations.into_iter().filter(|(key, _)| is_addressed_to_marline(key)));
     }
     if !plan.kong.is_some_and(KongKind::is_plugin) {
         meta.generation = 0;

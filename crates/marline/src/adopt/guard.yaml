@@ -7,7 +7,8 @@
           resources: [customresourcedefinitions]
           operations: [DELETE]
     validations:
-      - expression: oldObject.metadata.?annotations[?'marline.dev/adopt'].orValue('') != 'true'
+      - expression: >-
+          !(oldObject.metadata.?annotations[?'marline.dev/adopt'].orValue('').trim().lowerAscii() in ['true', 'yes', 'on', '1'])
         message: >-
           Marline has adopted this CRD, and deleting it would delete all its objects. If that is meant,
           remove its annotation marline.dev/adopt first.

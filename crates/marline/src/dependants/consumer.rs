@@ -9,8 +9,7 @@ use marline_api::{
     resource::{Resource, Scope},
     rule::{self, Installed, Paths},
     status::{Condition, READY, SYNCED},
-    templated_secret,
-    workload::{self, RELOAD},
+    templated_secret, workload,
 };
 use marline_kong::KongKind;
 use marline_refs::{Id, Input, Kind, Stamp};
@@ -199,8 +198,10 @@ fn pods(resource: &Resource, json: &[u8]) -> Option<Consumer> {
         .flat_map(Stamp::inputs)
         .filter(|input| reads.iter().all(|read| read.source != input.source));
     reads.extend(stamped.cloned().collect::<Vec<_>>());
-    let (has_opted_in, unfinished_rollout) =
-        (is_workload && meta.flag(RELOAD), rollout::unfinished(&id.kind.name, &object));
+    let (has_opted_in, unfinished_rollout) = (
+        is_workload && workload::has_opted_in(&meta, &object["spec"]["template"]),
+        rollout::unfinished(&id.kind.name, &object),
+    );
     Some(Consumer { reads, ..Consumer::new(id, Role::Pods { has_opted_in, stamp, unfinished_rollout }) })
 }
 

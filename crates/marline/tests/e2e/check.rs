@@ -17,7 +17,7 @@ const WITH_TEMPLATES: &str = include_str!("check/templates.yaml");
 const MISTAKES: &str = include_str!("check/mistakes.yaml");
 
 /// Runs `marline` on `input`; returns its exit code, its standard output and its standard error.
-async fn piped(args: &str, input: impl AsRef<[u8]>) -> (i32, String, String) {
+pub async fn piped(args: &str, input: impl AsRef<[u8]>) -> (i32, String, String) {
     let mut file = tempfile::tempfile().unwrap();
     file.write_all(input.as_ref()).unwrap();
     file.rewind().unwrap();
@@ -27,14 +27,14 @@ async fn piped(args: &str, input: impl AsRef<[u8]>) -> (i32, String, String) {
     (status.code().unwrap(), String::from_utf8(stdout).unwrap(), String::from_utf8(stderr).unwrap())
 }
 
-async fn findings(args: &str, input: impl AsRef<[u8]>) -> Vec<Json> {
+pub async fn findings(args: &str, input: impl AsRef<[u8]>) -> Vec<Json> {
     let (_, report, errors) = piped(&format!("check - -o json{args}"), input).await;
     let report: Json = serde_json::from_str(&report).expect(&errors);
     report["findings"].as_array().unwrap().clone()
 }
 
 /// Each finding as `LINE SEVERITY CODE`.
-fn brief(findings: &[Json]) -> Vec<String> {
+pub fn brief(findings: &[Json]) -> Vec<String> {
     findings
         .iter()
         .map(|it| format!("{} {} {}", it["line"], it["severity"], it["code"]).replace('"', ""))
@@ -42,7 +42,7 @@ fn brief(findings: &[Json]) -> Vec<String> {
 }
 
 /// The findings that the comments of `input` announce.
-fn announced(input: &str) -> Vec<String> {
+pub fn announced(input: &str) -> Vec<String> {
     let lines = (1..).zip(input.lines()).filter_map(|(n, line)| Some((n, line.split_once("# -> ")?.1)));
     lines.flat_map(|(n, all)| all.split(", ").map(move |finding| format!("{n} {finding}"))).collect()
 }

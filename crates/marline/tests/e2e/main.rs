@@ -29,6 +29,7 @@ mod roles;
 mod rotation;
 mod rules;
 mod secrecy;
+mod slips;
 mod stored;
 mod templates;
 mod workloads;

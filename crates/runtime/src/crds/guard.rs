@@ -69,7 +69,10 @@ pub async fn obstacles(client: &Client, live: &Json, manifest: &Json) -> Result<
     let is_refused = |change: &&Change| change.stored == Stored::Blocking && change.class != Class::Version;
     let refused = changes.iter().filter(is_refused).map(|change| format!("{}: {change}", old.name));
     let mut obstacles = Obstacles { changes: refused.collect(), objects: Vec::new() };
-    let is_allowed = live["metadata"]["annotations"][ALLOW_BREAKING] == "true";
+    let is_allowed = live["metadata"]["annotations"][ALLOW_BREAKING]
+        .as_str()
+        .and_then(marline_api::annotations::as_switch)
+        == Some(true);
     // Only the stored version is read: the webhook that converts to the others may be gone with its controller.
     let version = Resource::of_crd(live).and_then(|resource| old.version(&resource.version));
     if let Some(version) = version.filter(|_| !changes.is_empty() && !is_allowed) {

@@ -3,6 +3,7 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use marline_api::{
+    annotations::is_addressed_to_marline,
     meta::{Meta, Partial},
     resource::Resource,
     status::{Reason, Status},
@@ -33,9 +34,7 @@ impl<S: DeserializeOwned> Object<S> {
     /// Reads an object of `resource` from the API server's JSON.
     pub fn parse(resource: &Resource, json: &[u8]) -> Option<Self> {
         let Wire { mut metadata, spec, status } = serde_json::from_slice(json).ok()?;
-        metadata
-            .annotations
-            .retain(|key, _| key.starts_with("marline.dev/") || key.starts_with("crossplane.io/"));
+        metadata.annotations.retain(|key, _| is_addressed_to_marline(key));
         let spec = serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(
             spec.map_or("{}", RawValue::get),
         ));

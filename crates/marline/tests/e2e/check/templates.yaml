@@ -10,7 +10,7 @@ data:
     LXVzZXI=
   binary: /wD+
   password: cmVwbGFjZWQ=
-stringData: {password: "hunter p@ss/é\r\n", empty: "", unset: null}
+stringData: {password: "hunter\r\n p@ss/é", empty: "", unset: null}
 ---
 apiVersion: v1
 kind: ConfigMap
