@@ -101,7 +101,7 @@ static TYPED: [Known; 13] = {
 };
 
 /// The annotations and labels that Marline writes. Other tools copy them, so they may stand anywhere.
-const WRITTEN: [&str; 20] = [
+const WRITTEN: [&str; 21] = [
     STAMP,
     OWNERSHIP,
     BASELINE,
@@ -119,6 +119,7 @@ const WRITTEN: [&str; 20] = [
     "marline.dev/marks-format",
     "marline.dev/nudge",
     "marline.dev/object",
+    "marline.dev/restored-at",
     "marline.dev/served-by",
     "marline.dev/used-by",
     "marline.dev/used-keys",

@@ -44,16 +44,19 @@ pub fn nearest<'a>(key: &str, all: &'a [Known]) -> Option<(&'a Known, Likeness)>
 /// Whose `key` is, and its name.
 fn split(key: &str) -> Option<(&'static str, &str)> {
     let (prefix, name) = key.split_once('/').or_else(|| key.rsplit_once('.'))?;
-    // Every key of every object comes by here, so the distance is the last to be asked.
-    let resembles = |part: &str, owner: &str| {
-        part == owner
-            || part.len().abs_diff(owner.len()) <= 1
-                && part.starts_with(|first: char| owner.starts_with(first.to_ascii_lowercase()))
-                && osa_distance(&part.to_ascii_lowercase(), owner) <= 1
-    };
-    let owner =
-        OWNERS.into_iter().find(|owner| prefix.split(['.', '-']).any(|part| resembles(part, owner)))?;
+    let parts = || prefix.split('.').chain(prefix.split('-'));
+    let owner = OWNERS.into_iter().find(|owner| parts().any(|part| resembles(part, owner)))?;
     Some((owner, name))
+}
+
+fn resembles(part: &str, owner: &str) -> bool {
+    // Every key of every object comes by here, so the distance is the last to be asked.
+    let shares_an_end =
+        part.get(..1).is_some_and(|first| first.eq_ignore_ascii_case(&owner[..1])) || part.ends_with("ne");
+    part == owner
+        || part.len().abs_diff(owner.len()) <= 1
+            && shares_an_end
+            && osa_distance(&part.to_ascii_lowercase(), owner) <= 1
 }
 
 fn fold(name: &str) -> String {

@@ -92,11 +92,11 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
     #[test]
-    fn a_slip_of_one_letter_is_told_and_fails_closed(at in 1..40usize, letter in "[a-zA-Z_-]?") {
+    fn a_slip_of_one_letter_is_told_and_fails_closed(at in 0..1000usize, letter in "[a-zA-Z_-]?") {
         let mistyped = |key: &str, value: &str| {
-            let at = at % (key.len() - 1) + 1;
+            let at = at % key.len();
             let slip = format!("{}{letter}{}", &key[..at], &key[at + 1..]);
-            (slip != key && slip.contains("/") && at != key.find('.').unwrap()).then(|| meta(&format!("{slip}={value}")))
+            (slip != key && slip.contains('/') && at != key.find('.').unwrap()).then(|| meta(&format!("{slip}={value}")))
         };
         let is_told = |meta: &Meta| review(meta, Place::Managed, "").len() == 1;
         for key in [ALLOW_DELETE, ALLOW_REPLACE] {
