@@ -1,6 +1,7 @@
 //! ProviderConfig and ClusterProviderConfig: how to reach an outside system.
 
 mod nested;
+mod secrets;
 
 use std::collections::BTreeSet;
 
@@ -68,7 +69,7 @@ pub enum Ambient<'a> {
 pub struct Settings {
     /// The settings, under the driver's names.
     pub values: JsonMap,
-    /// Those that came from the credentials, and so are secret whatever the schema says.
+    /// Those that came from the credentials, and so may be secret whatever the schema says.
     pub from_credentials: BTreeSet<String>,
     /// Whose they are.
     pub trust: Trust,
@@ -159,13 +160,23 @@ impl Spec {
 impl Settings {
     /// Each secret value among them, as text, with its name.
     pub fn secrets(&self, fields: &[Field]) -> Vec<(String, String)> {
-        let by_origin = |field: &Field| {
-            let is_secret =
-                self.from_credentials.contains(&field.argument) && !matches!(field.ty, form::Type::Bool);
-            Field { secrecy: if is_secret { form::Secrecy::Secret } else { field.secrecy }, ..field.clone() }
+        let values = Json::from(self.values.clone());
+        let marked = form::secrets(fields, &values);
+        let from_credentials = fields.iter().filter(|field| self.from_credentials.contains(&field.argument));
+        let suspects: Vec<Field> =
+            from_credentials.map(|field| Field { secrecy: form::Secrecy::Secret, ..field.clone() }).collect();
+
+        let mut found = marked.clone();
+        let mut note = |path: &String, parts: Vec<&str>| {
+            found.extend(parts.into_iter().map(|part| (path.clone(), part.to_owned())));
         };
-        let set = fields.iter().filter(|field| self.values.contains_key(&field.argument));
-        form::secrets(&set.map(by_origin).collect::<Vec<_>>(), &self.values.clone().into())
+        for (path, value) in &marked {
+            note(path, secrets::embedded(value));
+        }
+        for (path, value) in &form::secrets(&suspects, &values) {
+            note(path, secrets::secret_parts(path, value));
+        }
+        found
     }
 }
 

@@ -3,9 +3,16 @@
 //! Rather than guess how a secret was escaped, it unescapes the text in each common way and looks for
 //! the secret there. Any long enough piece of a secret counts, since messages quote lines and prefixes.
 
-use std::{collections::HashMap, ops::Range};
+use std::{
+    collections::{HashMap, HashSet},
+    ops::Range,
+};
 
-use base64::{Engine, prelude::BASE64_STANDARD_NO_PAD};
+use base64::{
+    Engine,
+    prelude::{BASE64_STANDARD_NO_PAD, BASE64_URL_SAFE_NO_PAD},
+};
+use percent_encoding::percent_decode;
 
 /// A run of this many bytes that also occurs in a secret is taken to come from it.
 const PIECE: usize = 12;
@@ -23,14 +30,15 @@ const READINGS: [&[Unescape]; 6] =
 /// `text`, with every trace of the `secrets`, given as name and value, replaced by `<name>`.
 pub fn redact(text: &str, secrets: &[(String, String)]) -> String {
     let searched = &text.as_bytes()[..text.len().min(TEXT_LIMIT + MARGIN)];
-    let readings = READINGS.map(|escapes| read(searched, escapes));
+    let mut readings = Vec::from(READINGS.map(|escapes| read(searched, escapes)));
+    readings.dedup();
+    let mut search = Search::new(&readings);
     let mut hidden: Vec<Option<&str>> = vec![None; searched.len()];
-    for (name, secret) in secrets {
-        for form in forms(secret).iter().filter(|form| !form.is_empty()) {
-            for (bytes, origins) in &readings {
-                for found in occurrences(bytes, form) {
-                    hidden[origins[found.start].start..origins[found.end - 1].end].fill(Some(name));
-                }
+    let mut seen = HashSet::new();
+    for (name, secret) in secrets.iter().filter(|(_, secret)| seen.insert(secret)) {
+        for form in forms(secret) {
+            for found in search.take(&form) {
+                hidden[found].fill(Some(name));
             }
         }
     }
@@ -48,34 +56,87 @@ pub fn redact(text: &str, secrets: &[(String, String)]) -> String {
     clean
 }
 
-/// The secret as it is, without surrounding space, in hex, and in base64 at each alignment within a
-/// longer text.
+/// The secret as it is, without surrounding space, as a URL means it, in hex, and in base64 at each alignment
+/// within a longer text.
 fn forms(secret: &str) -> Vec<Vec<u8>> {
     let bytes = secret.as_bytes();
-    let hex = bytes.iter().flat_map(|byte| format!("{byte:02x}").into_bytes()).collect();
-    let mut forms =
-        vec![bytes.to_vec(), secret.trim().into(), hex, BASE64_STANDARD_NO_PAD.encode(bytes).into()];
+    let mut forms = vec![
+        bytes.to_vec(),
+        secret.trim().into(),
+        percent_decode(bytes).collect(),
+        ::hex::encode(bytes).into(),
+        BASE64_STANDARD_NO_PAD.encode(bytes).into(),
+    ];
     for rest in (0..3).filter_map(|skipped| bytes.get(skipped..)).filter(|rest| rest.len() >= 3) {
-        let encoded = BASE64_STANDARD_NO_PAD.encode(&rest[..rest.len() / 3 * 3]);
-        forms.extend([encoded.replace('+', "-").replace('/', "_").into(), encoded.into()]);
+        let whole = &rest[..rest.len() / 3 * 3];
+        forms.extend([
+            BASE64_STANDARD_NO_PAD.encode(whole).into(),
+            BASE64_URL_SAFE_NO_PAD.encode(whole).into(),
+        ]);
     }
+    forms.retain(|form| !form.is_empty());
+    forms.dedup();
     forms
 }
 
-fn occurrences(text: &[u8], secret: &[u8]) -> Vec<Range<usize>> {
-    let length = secret.len().min(PIECE);
-    let mut places: HashMap<&[u8], Vec<usize>> = HashMap::new();
-    text.windows(length).enumerate().for_each(|(at, window)| places.entry(window).or_default().push(at));
-    secret
-        .windows(length)
-        .filter_map(|piece| places.remove(piece))
-        .flatten()
-        .map(|at| at..at + length)
-        .collect()
+/// A text with some escapes undone, and for each of its bytes where in the text that came from.
+type Reading = (Vec<u8>, Vec<Range<usize>>);
+
+/// Finds pieces of secrets in the readings of one text. The text is indexed once, so a secret costs at most
+/// one lookup for each of its bytes, however many secrets there are.
+struct Search<'a> {
+    readings: &'a [Reading],
+    /// Whether a reading has each pair of bytes.
+    has_pair: Vec<bool>,
+    /// For each length that has been asked for, the pieces not yet found and their places in the text.
+    pieces: [Option<Places<'a>>; PIECE + 1],
 }
 
-/// `text` with its `escapes` undone, and for each byte where in `text` it came from.
-fn read(text: &[u8], escapes: &[Unescape]) -> (Vec<u8>, Vec<Range<usize>>) {
+type Places<'a> = HashMap<&'a [u8], Vec<Range<usize>>>;
+
+impl<'a> Search<'a> {
+    fn new(readings: &'a [Reading]) -> Self {
+        let mut has_pair = vec![false; 1 << 16];
+        for pair in readings.iter().flat_map(|(bytes, _)| bytes.windows(2)) {
+            has_pair[pair_number(pair[0], pair[1])] = true;
+        }
+        Self { readings, has_pair, pieces: Default::default() }
+    }
+
+    /// Where the text has pieces of `secret`, besides those that were found before.
+    fn take(&mut self, secret: &[u8]) -> Vec<Range<usize>> {
+        let length = secret.len().min(PIECE);
+        let pieces = self.pieces[length].get_or_insert_with(|| places(self.readings, length));
+        let (mut found, mut at) = (Vec::new(), 0);
+        while let Some(piece) = secret.get(at..at + length) {
+            match *piece {
+                // No piece with these two bytes is in the text, which passes over most of a large secret.
+                [.., a, b] if !self.has_pair[pair_number(a, b)] => at += length - 1,
+                _ => {
+                    found.extend(pieces.remove(piece).unwrap_or_default());
+                    at += 1;
+                }
+            }
+        }
+        found
+    }
+}
+
+fn pair_number(first: u8, second: u8) -> usize {
+    usize::from(first) << 8 | usize::from(second)
+}
+
+fn places(readings: &[Reading], length: usize) -> Places<'_> {
+    let mut places = Places::new();
+    for (bytes, origins) in readings {
+        for (piece, origins) in bytes.windows(length).zip(origins.windows(length)) {
+            places.entry(piece).or_default().push(origins[0].start..origins[length - 1].end);
+        }
+    }
+    places
+}
+
+fn read(text: &[u8], escapes: &[Unescape]) -> Reading {
     let (mut bytes, mut origins, mut at) = (Vec::new(), Vec::new(), 0);
     while at < text.len() {
         let (meaning, length) =
@@ -163,8 +224,22 @@ mod tests {
         }
     }
 
+    #[test]
+    fn a_mebibyte_of_secret_is_searched_whether_it_is_one_value_or_many() {
+        let many: Vec<_> = (0..65_536).map(|n| ("key".to_owned(), format!("<value {n:08}>"))).collect();
+        let one: String = many.iter().map(|(_, value)| &value[..]).collect();
+        let text = format!("{}<value 00065535>.", "no such thing; ".repeat(90));
+        assert!(redact(&text, &many).ends_with("thing; <key>."));
+        assert!(without(&text, &one).ends_with("thing; <password>."));
+    }
+
     proptest! {
         #![proptest_config(ProptestConfig { cases: 64, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn any_long_enough_piece_is_found(secret in "[a-z]{40}", start in 0..=40 - PIECE) {
+            prop_assert_eq!(without(&format!("[{}]", &secret[start..start + PIECE]), &secret), "[<password>]");
+        }
 
         #[test]
         fn no_common_encoding_survives(secret in "[a-c%+'\"\\\\/ \n\té😀]{4,30}") {
