@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, sync::LazyLock};
 
+use marline_template::jinja::bounds;
 use minijinja::{Environment, UndefinedBehavior, Value};
 use regex_lite::Regex;
 use serde::{Deserialize, Deserializer, de::Error};
@@ -161,6 +162,7 @@ pub struct Text(String);
 
 static JINJA: LazyLock<Environment> = LazyLock::new(|| {
     let mut environment = Environment::new();
+    environment.set_fuel(Some(bounds::STEP_LIMIT));
     environment.set_undefined_behavior(UndefinedBehavior::SemiStrict);
     environment.add_filter("json", |value: Value| match value.is_undefined() {
         true => Value::UNDEFINED,
@@ -252,6 +254,7 @@ impl TryFrom<String> for Text {
     type Error = minijinja::Error;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
+        bounds::check_template(&text)?;
         JINJA.template_from_str(&text)?;
         Ok(Self(text))
     }

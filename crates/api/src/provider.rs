@@ -53,10 +53,16 @@ pub struct Variable {
 struct MappingRef {
     namespace: String,
     name: String,
+    #[serde(default = "MappingRef::default_key")]
     key: String,
 }
 
 impl MappingRef {
+    /// The CRD's default, for a Provider that is read from a file.
+    fn default_key() -> String {
+        "mapping.yaml".to_owned()
+    }
+
     fn id(&self) -> Id {
         Resource::config_maps().kind.id(&self.namespace, &self.name)
     }

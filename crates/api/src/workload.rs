@@ -4,7 +4,10 @@ mod baseline;
 mod pod;
 mod reloader;
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use jiff::Timestamp;
 use marline_refs::{Access, DigestKey, Edge, Id, Input, Stamp};
@@ -29,6 +32,11 @@ pub const RELOAD: &str = "marline.dev/reload";
 pub const RESTARTED_AT: &str = "marline.dev/restarted-at";
 /// The annotation with the digests of what the pods were last started with.
 pub const BASELINE: &str = "marline.dev/baseline";
+
+/// The longest baseline that names its inputs, in bytes. All annotations of an object share 256 KiB.
+const PLAIN_LIMIT: usize = 16 << 10;
+/// What a packed baseline and its stamp may take of those together.
+const ROOM: usize = 192 << 10;
 
 /// The kinds that can be restarted.
 pub fn resources() -> [Resource; 3] {
@@ -174,13 +182,21 @@ impl Workload {
             }
         }
 
+        let mut stamp = Some(stamp);
+        if json!(baseline).to_string().len() > PLAIN_LIMIT {
+            baseline = baseline.pack(key);
+            // Restarts go by the baseline, so they still work where there is no room for a stamp.
+            let room = ROOM.saturating_sub(json!(baseline).to_string().len());
+            stamp = stamp.map(|it| by_source(&it, inputs)).filter(|it| json!(it).to_string().len() <= room);
+        }
+
         let annotations = |baseline: &Baseline, stamp: Option<&Stamp>| json!({"annotations": {BASELINE: json!(baseline).to_string(), STAMP: stamp.map(|it| json!(it).to_string())}});
         let Some(earlier) = earlier.filter(|_| !changed.is_empty()) else {
-            let is_noted = stored == Some(&baseline) && self.stamp.as_ref() == Some(&stamp);
+            let is_noted = stored == Some(&baseline) && self.stamp == stamp;
             return Ok(if is_noted {
                 Step::Keep(None)
             } else {
-                Step::Note(json!({"metadata": annotations(&baseline, Some(&stamp))}))
+                Step::Note(json!({"metadata": annotations(&baseline, stamp.as_ref())}))
             });
         };
         self.check_startable(inputs)?;
@@ -194,7 +210,7 @@ impl Workload {
             _ => {
                 let template = json!({"metadata": {"annotations": {RESTARTED_AT: now}}});
                 Step::Restart(
-                    json!({"metadata": annotations(&baseline, Some(&stamp)), "spec": {"template": template}}),
+                    json!({"metadata": annotations(&baseline, stamp.as_ref()), "spec": {"template": template}}),
                     changed,
                 )
             }
@@ -215,6 +231,17 @@ impl Workload {
         }
         Ok(())
     }
+}
+
+/// `stamp` with one entry for all the keys of each source.
+fn by_source(stamp: &Stamp, inputs: &Inputs) -> Stamp {
+    let mut shorter = Stamp::default();
+    for id in stamp.inputs().map(|input| &input.source).collect::<BTreeSet<_>>() {
+        let source = inputs.get(id).ok();
+        shorter
+            .record_input(&Input::new(id, Input::ALL), source.as_ref().and_then(|source| source.content()));
+    }
+    shorter
 }
 
 #[cfg(test)]

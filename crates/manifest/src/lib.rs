@@ -25,6 +25,8 @@ pub const SIZE_LIMIT: u64 = 256 << 20;
 pub const NESTING_LIMIT: usize = 128;
 /// How many times its own size a document's aliases may copy.
 pub const ALIAS_LIMIT: usize = 100;
+/// The most memory, in bytes, that the aliases of all documents together may take up.
+pub const COPY_LIMIT: usize = 128 << 20;
 
 /// What some files hold, in the order written.
 pub struct Manifests<T = Document> {

@@ -2,7 +2,7 @@
 
 use std::{
     ops::Range,
-    sync::{Arc, OnceLock},
+    sync::{Arc, OnceLock, atomic::AtomicUsize},
 };
 
 use memchr::memmem;
@@ -41,7 +41,8 @@ pub(crate) fn read<T: Send>(
             Err(fault) => unread.push(Manifests::from(*fault)),
         }
     }
-    unread.into_iter().chain(in_parallel(parts, |part| documents(&part, &keep))).collect()
+    let copied = AtomicUsize::new(0);
+    unread.into_iter().chain(in_parallel(parts, |part| documents(&part, &copied, &keep))).collect()
 }
 
 pub(crate) fn line_breaks(text: &[u8]) -> usize {
@@ -73,8 +74,8 @@ fn split(file: Arc<File>) -> Vec<Arc<Part>> {
     parts
 }
 
-fn documents<T>(part: &Arc<Part>, keep: impl Fn(Document) -> T) -> Manifests<T> {
-    let (value, repeated) = match part.value() {
+fn documents<T>(part: &Arc<Part>, copied: &AtomicUsize, keep: impl Fn(Document) -> T) -> Manifests<T> {
+    let (value, repeated) = match part.value(copied) {
         Ok(parsed) => parsed,
         Err(fault) => return Manifests::from(*fault),
     };
@@ -95,7 +96,7 @@ impl Part {
         self.layout.get_or_init(|| Layout::of(self.text()))
     }
 
-    fn value(&self) -> Result<(Json, Vec<yaml::Span>), Box<Fault>> {
+    fn value(&self, copied: &AtomicUsize) -> Result<(Json, Vec<yaml::Span>), Box<Fault>> {
         let text = self.text();
         // JSON that is refused here is nested too deeply or the like, which the YAML reader puts into words.
         if self.is_json
@@ -109,7 +110,7 @@ impl Part {
             let place = Place::line(&self.file.name, self.lines_before + 1);
             return Err(Box::new(Fault { place, cause: "only a comment may follow '---'".to_owned() }));
         }
-        yaml::read(text).map_err(|yaml::Error { at, mut cause }| {
+        yaml::read(text, copied).map_err(|yaml::Error { at, mut cause }| {
             if text.contains("{{ .") || text.contains("{{-") {
                 cause += "; if this is a chart, read the output of `helm template`";
             } else if text.contains('\u{a0}') {

@@ -1,14 +1,20 @@
 //! From one YAML document to the JSON that kubectl would send.
 
-use std::{collections::HashMap, ops::Range};
+use std::{
+    collections::HashMap,
+    ops::Range,
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+};
 
 use granit_parser::{ErrorKind, Event, Marker, Parser, ScalarStyle, ScanError, StrInput};
 use serde_json::Map;
 
-use crate::{ALIAS_LIMIT, Json, NESTING_LIMIT, scalar};
+use crate::{ALIAS_LIMIT, COPY_LIMIT, Json, NESTING_LIMIT, scalar};
 
 /// What a copied value counts for beside its text, in bytes.
 const VALUE_SIZE: usize = 8;
+/// The memory that a mapping takes even for one key.
+const MAP_ROOM: usize = 640;
 
 /// A stretch of a document's text.
 #[derive(Clone, Debug, Default)]
@@ -70,11 +76,11 @@ impl<'a> Events<'a> {
 }
 
 /// The document's value, and the keys that replace an earlier one in the same mapping.
-pub(crate) fn read(text: &str) -> Result<(Json, Vec<Span>), Error> {
+pub(crate) fn read(text: &str, copied: &AtomicUsize) -> Result<(Json, Vec<Span>), Error> {
     let mut reader = Reader {
         events: Events::of(text),
         anchors: HashMap::new(),
-        allowance: text.len().saturating_mul(ALIAS_LIMIT),
+        allowance: Allowance { left: text.len().saturating_mul(ALIAS_LIMIT), copied },
         repeated: Vec::new(),
     };
     let value = match reader.events.next()? {
@@ -92,8 +98,7 @@ pub(crate) fn read(text: &str) -> Result<(Json, Vec<Span>), Error> {
 struct Reader<'a> {
     events: Events<'a>,
     anchors: HashMap<usize, Json>,
-    /// How many more bytes anchors and aliases may copy.
-    allowance: usize,
+    allowance: Allowance<'a>,
     repeated: Vec<Span>,
 }
 
@@ -108,7 +113,7 @@ impl Reader<'_> {
             Event::Alias(anchor) => {
                 let value = self.anchors.get(&anchor);
                 let value = value.ok_or_else(|| error(at, "an alias cannot stand within its own anchor"))?;
-                return copy(value, at, depth, &mut self.allowance);
+                return self.allowance.copy(value, at, depth);
             }
             _ if depth == NESTING_LIMIT => return Err(error(at, too_deep())),
             Event::SequenceStart(_, anchor, _) => (self.sequence(depth + 1)?, anchor),
@@ -116,7 +121,7 @@ impl Reader<'_> {
             _ => return Err(error(at, "invalid YAML: a value is missing")),
         };
         if anchor != 0 {
-            self.anchors.insert(anchor, copy(&value, at, depth, &mut self.allowance)?);
+            self.anchors.insert(anchor, self.allowance.copy(&value, at, depth)?);
         }
         Ok(value)
     }
@@ -163,28 +168,58 @@ fn merge(entries: &mut Map<String, Json>, value: Json) -> Option<()> {
     Some(())
 }
 
-/// Copies `value` to a place within `depth` collections, out of the `allowance`.
-fn copy(value: &Json, at: &Span, depth: usize, allowance: &mut usize) -> Result<Json, Error> {
-    let (size, height) = measure(value);
-    if depth + height > NESTING_LIMIT {
-        return Err(error(at, too_deep()));
-    }
-    *allowance = allowance.checked_sub(size).ok_or_else(|| {
-        error(at, format!("aliases expand the document past the limit of {ALIAS_LIMIT} times its size"))
-    })?;
-    Ok(value.clone())
+/// What anchors and aliases may still copy.
+struct Allowance<'a> {
+    /// For this document, in bytes of text.
+    left: usize,
+    /// The memory that all documents have taken for copies.
+    copied: &'a AtomicUsize,
 }
 
-/// The size of `value` in bytes, and its levels of nesting.
-fn measure(value: &Json) -> (usize, usize) {
-    let add = |(size, height): (usize, usize), (key, item): (usize, &Json)| {
-        let (item_size, item_height) = measure(item);
-        (size + key + item_size, height.max(item_height + 1))
+impl Allowance<'_> {
+    /// Copies `value` to a place within `depth` collections.
+    fn copy(&mut self, value: &Json, at: &Span, depth: usize) -> Result<Json, Error> {
+        let Extent { size, memory, height } = measure(value);
+        if depth + height > NESTING_LIMIT {
+            return Err(error(at, too_deep()));
+        }
+        self.left = self.left.checked_sub(size).ok_or_else(|| {
+            error(at, format!("aliases expand the document past the limit of {ALIAS_LIMIT} times its size"))
+        })?;
+        if self.copied.fetch_add(memory, Relaxed) + memory > COPY_LIMIT {
+            let limit = COPY_LIMIT >> 20;
+            return Err(error(at, format!("aliases expand the inputs past the limit of {limit} MiB in all")));
+        }
+        Ok(value.clone())
+    }
+}
+
+struct Extent {
+    /// About how long it is when written out.
+    size: usize,
+    memory: usize,
+    /// Its levels of nesting.
+    height: usize,
+}
+
+fn measure(value: &Json) -> Extent {
+    let add = |whole: Extent, (key, item): (usize, &Json)| {
+        let item = measure(item);
+        Extent {
+            size: whole.size + key + item.size,
+            memory: whole.memory + key + item.memory,
+            height: whole.height.max(item.height + 1),
+        }
+    };
+    let own = |text, room, height| Extent {
+        size: VALUE_SIZE + text,
+        memory: size_of::<Json>() + text + room,
+        height,
     };
     match value {
-        Json::Array(items) => items.iter().map(|item| (0, item)).fold((VALUE_SIZE, 1), add),
-        Json::Object(map) => map.iter().map(|(key, item)| (key.len(), item)).fold((VALUE_SIZE, 1), add),
-        scalar => (VALUE_SIZE + scalar.as_str().map_or(0, str::len), 0),
+        Json::Array(items) => items.iter().map(|item| (0, item)).fold(own(0, 0, 1), add),
+        Json::Object(map) => map.iter().map(|(key, item)| (key.len(), item)).fold(own(0, MAP_ROOM, 1), add),
+        scalar => own(scalar.as_str().map_or(0, str::len), 0, 0),
     }
 }
 

@@ -47,9 +47,9 @@ impl Stamp {
         self.inputs.keys()
     }
 
-    /// Whether it has a digest of `input`.
+    /// Whether it has a digest of `input`, or of all of its source.
     pub fn has(&self, input: &Input) -> bool {
-        self.inputs.contains_key(input)
+        self.inputs.contains_key(input) || self.inputs.contains_key(&Input::new(&input.source, Input::ALL))
     }
 
     /// Whether it has `input` as that is in a source with this UID and these values, or in none.

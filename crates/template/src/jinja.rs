@@ -3,6 +3,7 @@
 //! The same job always gives the same bytes: there is no clock, and salts come from names.
 
 mod binary;
+pub mod bounds;
 mod environment;
 mod error;
 mod filters;

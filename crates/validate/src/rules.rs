@@ -3,6 +3,7 @@
 //! The library has most of the API server's functions, but not all, and no type checker. A rule that needs
 //! what it lacks is skipped, and never reported as broken.
 
+mod budget;
 mod environment;
 mod reach;
 pub mod value;
@@ -13,9 +14,10 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use kube_cel::cel::{self, Context, ExecutionError, Program, objects::OptionalValue};
+use kube_cel::cel::{self, Context, ExecutionError, IdedExpr, Program, objects::OptionalValue};
 use serde::Deserialize;
 
+use self::budget::{Budget, TIME_LIMIT, TURN_LIMIT};
 use crate::{
     Json,
     path::{Step, Trail},
@@ -51,7 +53,7 @@ pub struct Rule {
 
 #[derive(Debug)]
 struct Compiled {
-    program: Program,
+    expression: IdedExpr,
     /// Whether it calls only what the library is sure to have. If not, an error may be one that a call which
     /// could not be made would have prevented.
     is_plain: bool,
@@ -93,20 +95,29 @@ impl Rule {
             let source = Some(self.source.as_str()).filter(|source| reach::is_in_reach(source))?;
             let program = panic::catch_unwind(|| Program::compile(source).ok()).ok()??;
             let is_plain = program.references().functions().into_iter().all(environment::is_plain);
-            Some(Arc::new(Compiled { program, is_plain }))
+            let mut expression = program.expression().clone();
+            budget::meter(&mut expression);
+            Some(Arc::new(Compiled { expression, is_plain }))
         };
         self.compiled.get_or_init(compile).as_deref()
     }
 
-    fn evaluate(&self, scope: &Context, at: &Trail) -> Option<Problem> {
+    fn evaluate(&self, scope: &Context, at: &Trail, budget: &Budget) -> Option<Problem> {
         let skipped = |why: &str| {
             Some(Problem::new(at, ProblemKind::Skipped, format!("the rule {self} was skipped: {why}")))
         };
-        let Some(Compiled { program, is_plain }) = self.compiled() else {
+        let Some(Compiled { expression, is_plain }) = self.compiled() else {
             return skipped("it cannot be compiled here");
         };
         let failed = |why: &str| format!("the rule {self} cannot be evaluated: {why}");
-        let message = match panic::catch_unwind(AssertUnwindSafe(|| program.execute(scope))) {
+        budget.begin_rule();
+        let message = match panic::catch_unwind(AssertUnwindSafe(|| scope.resolve(expression))) {
+            _ if budget.is_out_of_turns() => {
+                failed(&format!("its loops pass the limit of {TURN_LIMIT} turns, so no further rule is run"))
+            }
+            _ if budget.is_out_of_time() => {
+                return skipped(&format!("the object's rules pass the limit of {} s", TIME_LIMIT.as_secs()));
+            }
             Ok(Ok(cel::Value::Bool(true))) => return None,
             Ok(Ok(cel::Value::Bool(false))) => {
                 self.message.clone().unwrap_or_else(|| format!("must satisfy {self}"))
@@ -146,7 +157,18 @@ fn field_path(mut rest: &str) -> impl Iterator<Item = Step> {
 
 /// Runs the rules of `schema`, and of all below it, on `value`.
 pub fn check(schema: &Schema, value: &Json, at: &Trail, write: Write, problems: &mut Vec<Problem>) {
-    if value.is_null() {
+    check_within(&Budget::new(), schema, value, at, write, problems);
+}
+
+fn check_within(
+    budget: &Budget,
+    schema: &Schema,
+    value: &Json,
+    at: &Trail,
+    write: Write,
+    problems: &mut Vec<Problem>,
+) {
+    if value.is_null() || budget.is_spent() {
         return;
     }
     let runs = |rule: &&Rule| write == Write::Unchanged || rule.optional_old_self || !rule.is_transition();
@@ -154,8 +176,9 @@ pub fn check(schema: &Schema, value: &Json, at: &Trail, write: Write, problems: 
     if rules.peek().is_some() {
         let this = value::convert(Some(schema), value, at.is_root());
         let mut scope = environment::functions().new_inner_scope();
+        scope.set_variable_resolver(budget);
         scope.add_variable_from_value("self", this.clone());
-        for rule in rules {
+        for rule in rules.take_while(|_| !budget.is_spent()) {
             if rule.optional_old_self {
                 let old = if write == Write::Create {
                     OptionalValue::none()
@@ -166,7 +189,7 @@ pub fn check(schema: &Schema, value: &Json, at: &Trail, write: Write, problems: 
             } else if write == Write::Unchanged {
                 scope.add_variable_from_value("oldSelf", this.clone());
             }
-            problems.extend(rule.evaluate(&scope, at));
+            problems.extend(rule.evaluate(&scope, at, budget));
         }
     }
     match (value, &schema.items) {
@@ -174,13 +197,13 @@ pub fn check(schema: &Schema, value: &Json, at: &Trail, write: Write, problems: 
             // Only the items of a map can be matched with those before.
             let write = if schema.list_type == Some(ListType::Map) { write } else { Write::Create };
             for (index, item) in items.iter().enumerate() {
-                check(item_schema, item, &at.index(index), write, problems);
+                check_within(budget, item_schema, item, &at.index(index), write, problems);
             }
         }
         (Json::Object(fields), _) => {
             for (name, field) in fields {
                 if let Some(schema) = schema.member(name) {
-                    check(schema, field, &at.key(name), write, problems);
+                    check_within(budget, schema, field, &at.key(name), write, problems);
                 }
             }
         }

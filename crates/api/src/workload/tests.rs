@@ -73,6 +73,34 @@ impl World {
 }
 
 #[test]
+fn a_packed_baseline_restarts_for_the_same_changes_and_takes_over_from_a_plain_one() {
+    let variable =
+        |n| json!({"valueFrom": {"secretKeyRef": {"name": "s", "key": format!("k{n}"), "optional": true}}});
+    let mut world =
+        World::new(json!({RELOAD: "true"}), json!({"env": (0..1000).map(variable).collect::<Json>()}));
+    world.set("s", "k0=1 k1=1");
+    // As a release wrote it that packed nothing.
+    let (mut plain, values) = (Baseline::new(&world.key), world.secrets["s"].values.clone());
+    for input in world.parse().unwrap().uses.keys() {
+        plain.carry(&world.key, input, values.as_ref(), None, true);
+    }
+    let plain = Json::from(json!(plain).to_string());
+    world.workload["metadata"]["annotations"][BASELINE] = plain.clone();
+    assert_eq!(world.restarts(), 0);
+    assert!(world.workload["metadata"]["annotations"].to_string().len() < 1000 * 17);
+
+    for (entries, restarts) in [("k0=1 k1=1 unused=1", 0), ("k0=1 k1=2", 1), ("k0=1", 1), ("k0=1 k999=1", 1)]
+    {
+        assert_eq!(world.set("s", entries).restarts(), restarts, "{entries}");
+    }
+    world.secrets.clear();
+    assert_eq!(world.restarts(), 0);
+    assert_eq!(world.set("s", "k0=1 k999=1").restarts(), 0);
+    world.workload["metadata"]["annotations"][BASELINE] = plain;
+    assert_eq!(world.restarts(), 1);
+}
+
+#[test]
 fn every_place_that_names_a_source_is_found() {
     let reference = |name| json!({"name": name});
     let spec = json!({

@@ -1,5 +1,7 @@
 //! What the controllers would make of the objects.
 
+use std::collections::HashSet;
+
 use marline_api::{
     inputs::{Inputs, Unresolved},
     output::Output,
@@ -11,7 +13,7 @@ use marline_refs::Id;
 
 use super::World;
 use crate::{
-    Finding,
+    Code, Finding,
     flow::Flow,
     form::is_unresolved,
     object::{Object, Role},
@@ -19,12 +21,15 @@ use crate::{
     template::{self, QuickFirst},
 };
 
+/// The most bytes that all templates together may give. By default etcd holds 2 GiB of everything.
+const OUTPUT_LIMIT: usize = 512 << 20;
+
 /// What came of a check.
 #[derive(Default)]
 pub struct Report {
     /// What is wrong with the objects.
     pub findings: Vec<Finding>,
-    /// The Secrets that the templates give, in the order of the templates.
+    /// The Secrets that the templates give, in the order of the templates, if their values are needed.
     pub secrets: Vec<Output>,
     /// How many objects were checked.
     pub checked: usize,
@@ -36,14 +41,30 @@ impl World {
     /// Follows every reference, and renders with `engine` every template whose sources are known.
     pub fn judge(&mut self, engine: &mut dyn Engine) -> Report {
         let (order, mut findings) = Flow::new(self, &self.writers).order();
-        let mut secrets = Vec::new();
+        let (mut secrets, mut size) = (Vec::new(), 0);
+        let references = self.objects.iter().flat_map(|object| &object.references);
+        let read: HashSet<&Id> = references.flat_map(|reference| reference.targets()).collect();
         for n in order {
             let object = &self.objects[n];
             let Role::Template(templated) = &object.role else { continue };
             match templated.render(object, self, &mut QuickFirst(engine)) {
                 Ok(output) if self.writers.get(&output.id) == Some(&n) => {
-                    self.targets.insert(output.id.clone(), template::written(&output));
-                    secrets.extend(object.is_sound().then_some((n, output)));
+                    size += output.data.values().map(Vec::len).sum::<usize>();
+                    if size > OUTPUT_LIMIT {
+                        let message = format!(
+                            "the templates give more than the limit of {} MiB in all, so this one and the \
+                             rest are not rendered; take fewer files at a time",
+                            OUTPUT_LIMIT >> 20
+                        );
+                        findings.push(object.finding("spec", Mark::Key, Code::Unreadable, message));
+                        break;
+                    }
+                    if read.contains(&output.id) {
+                        self.targets.insert(output.id.clone(), template::written(&output));
+                    }
+                    if self.options.needs_values && object.is_sound() {
+                        secrets.push((n, output));
+                    }
                 }
                 Ok(_) => {}
                 Err(found) => {

@@ -16,6 +16,7 @@ mod jinja;
 mod kafka;
 mod kong;
 mod kong_sync;
+mod limits;
 mod observability;
 mod operator;
 mod order;

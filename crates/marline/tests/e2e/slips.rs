@@ -116,3 +116,21 @@ async fn a_template_tells_of_text_that_looks_like_a_reference_and_a_secret_of_it
     warned(&space, "password", "still encrypted").await;
     warned(&space, "dsn", "this looks like a reference").await;
 }
+
+#[tokio::test]
+async fn an_error_keeps_the_host_the_port_and_the_user_of_the_credentials() {
+    let space = space().await;
+    let mut credentials = space.lab.postgres().await.credentials();
+    credentials["username"] = "nobody".into();
+    credentials["password"] = "hunter2".into();
+    credentials["max_connections"] = 1.into();
+    let spec = space.credentials("wrong", &credentials).await;
+    let name = space.unique("wrong");
+    space.global().make(PG, "ClusterProviderConfig", &name, spec).await;
+    space.password("first").await;
+    let role = space
+        .role(&name, json!({"providerConfigRef": {"kind": "ClusterProviderConfig", "name": name}}))
+        .await;
+    let message = role.says("Synced", "ReconcileError", r#"for user "nobody""#).await;
+    assert!(message.contains("127.0.0.1") && !message.contains("hunter2"), "{message}");
+}
