@@ -16,7 +16,7 @@ use std::{
 use anyhow::{Context, Error, Result};
 use marline_api::installation::Reach;
 use marline_controllers::{Controllers, Options, roster};
-use marline_runtime::{Client, Lease, Runtime, Tasks};
+use marline_runtime::{Client, Lease, Runtime, Tasks, vital};
 use tokio::{
     net::TcpListener,
     signal::unix::{SignalKind, signal},
@@ -62,7 +62,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         .await
         .with_context(|| format!("cannot listen on {http_address}; see --http-address"))?;
     let is_ready = Arc::new(AtomicBool::new(false));
-    tokio::spawn(http::serve(listener, is_ready.clone(), client.metrics.clone()));
+    tokio::spawn(vital(http::serve(listener, is_ready.clone(), client.metrics.clone())));
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let mut stop_signal = async || tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} };
 

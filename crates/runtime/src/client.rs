@@ -17,10 +17,11 @@ use parking_lot::Mutex;
 use serde::{Deserialize, de::DeserializeOwned};
 use tokio::{
     sync::watch,
-    time::{Instant, sleep},
+    time::{Instant, sleep, sleep_until, timeout},
 };
+use tracing::warn;
 
-use crate::{Metrics, View, backoff, pace::Pace, transport};
+use crate::{Metrics, View, backoff, pace::Pace, pauses::Pauses, transport};
 
 const DEADLINE: Duration = Duration::from_secs(30);
 
@@ -28,15 +29,18 @@ const DEADLINE: Duration = Duration::from_secs(30);
 #[derive(Clone)]
 pub struct Client {
     config: Arc<kube::Config>,
-    /// Replaced when its connections go silent.
+    /// The connections for new requests. Replaced when one of them goes silent.
     pool: watch::Sender<kube::Client>,
     /// Until when this process may write.
     pub(crate) term: watch::Sender<Instant>,
     /// The resource version at which the former leader was last at work.
     pub(crate) handover: Arc<OnceLock<u64>>,
+    /// How often the cluster has been found to have gone back to an earlier state.
+    pub(crate) restores: watch::Sender<u64>,
     pace: Arc<Mutex<Pace>>,
-    /// How many times a throttled request is sent again.
-    retries: u32,
+    pauses: Arc<Mutex<Pauses>>,
+    /// For how long a throttled request is sent again.
+    patience: Duration,
     /// The part of the cluster that it works on.
     pub reach: Arc<Reach>,
     /// What the process counts.
@@ -61,11 +65,13 @@ pub(crate) struct Call<'a> {
     pub body: Option<&'a Json>,
     pub view: View,
     pub deadline: Duration,
+    /// Whether only the leader may send it.
+    pub needs_term: bool,
 }
 
 impl<'a> Call<'a> {
     pub fn new(verb: Method, path: &'a str, body: Option<&'a Json>) -> Self {
-        Self { verb, path, body, view: View::Whole, deadline: DEADLINE }
+        Self { verb, path, body, view: View::Whole, deadline: DEADLINE, needs_term: false }
     }
 
     pub fn error(&self, code: u16, cause: impl ToString) -> ApiError {
@@ -100,15 +106,19 @@ impl Client {
         config.default_retry = false;
         config.headers.push((header::USER_AGENT, header::HeaderValue::from_static(MANAGER)));
         let pool = watch::Sender::new(transport::open(&config)?);
+        let (term, metrics) = (watch::Sender::new(Instant::now()), Metrics::default());
+        metrics.term.get_or_init(|| term.subscribe());
         Ok(Self {
             config: Arc::new(config),
             pool,
-            term: watch::Sender::new(Instant::now()),
+            term,
             handover: Arc::default(),
             pace: Arc::default(),
-            retries: 0,
+            restores: watch::Sender::new(0),
+            pauses: Arc::default(),
+            patience: Duration::ZERO,
             reach: Arc::default(),
-            metrics: Arc::default(),
+            metrics: Arc::new(metrics),
         })
     }
 
@@ -116,7 +126,7 @@ impl Client {
     /// it bears with throttling for about ten seconds.
     pub fn for_user(config: kube::Config) -> kube::Result<Self> {
         let term = watch::Sender::new(Instant::now() + Duration::from_hours(24));
-        Ok(Self { term, retries: 10, ..Self::new(config)? })
+        Ok(Self { term, patience: Duration::from_secs(10), ..Self::new(config)? })
     }
 
     /// The same connection, for that part of the cluster.
@@ -132,6 +142,17 @@ impl Client {
     /// How many requests keep the API server busy without queueing there.
     pub(crate) fn window(&self) -> usize {
         self.pace.lock().window()
+    }
+
+    /// Whether the API server has answered nothing promptly for a while.
+    pub(crate) fn is_server_slow(&self) -> bool {
+        self.pace.lock().is_server_slow()
+    }
+
+    /// Has every watch list again, and every object reconciled.
+    pub(crate) fn note_restore(&self) {
+        warn!("the cluster has gone back to an earlier state; reading everything again");
+        self.restores.send_modify(|count| *count += 1);
     }
 
     pub(crate) fn is_leading(&self) -> bool {
@@ -152,8 +173,7 @@ impl Client {
     /// Sends a write once this process leads, and returns the reply. A patch that is a list is a JSON
     /// patch; any other is a merge patch.
     pub async fn write(&self, verb: Method, path: &str, body: &Json) -> Result<Bytes, ApiError> {
-        self.leading().await;
-        self.send(&Call::new(verb, path, Some(body))).await
+        self.send(&Call { needs_term: true, ..Call::new(verb, path, Some(body)) }).await
     }
 
     pub(crate) async fn fetch(&self, call: &Call<'_>) -> Result<Option<Bytes>, ApiError> {
@@ -164,10 +184,10 @@ impl Client {
     }
 
     pub(crate) async fn send(&self, call: &Call<'_>) -> Result<Bytes, ApiError> {
-        let mut failures = 0;
+        let (start, mut failures) = (Instant::now(), 0);
         loop {
             match self.send_once(call).await {
-                Err(error) if error.code == 429 && failures < self.retries => {}
+                Err(error) if error.code == 429 && start.elapsed() < self.patience => {}
                 reply => return reply,
             }
             sleep(backoff::delay(failures, Duration::from_millis(50), Duration::from_secs(2))).await;
@@ -178,40 +198,55 @@ impl Client {
     async fn send_once(&self, call: &Call<'_>) -> Result<Bytes, ApiError> {
         let exchange =
             async |body: Body| body.collect_bytes().await.map_err(|error| call.error(0, root_cause(&error)));
+        self.wait_to_send(call).await;
         let (write, start) = ((call.verb != Method::GET).then(|| self.pace.lock().start()), Instant::now());
         let reply = self.stream(call, exchange).await;
+        let (code, mut pace) = (reply.as_ref().map_or_else(|error| error.code, |_| 200), self.pace.lock());
+        pace.note_answer(code, start.elapsed());
         if let Some(write) = write {
-            self.pace.lock().end(
-                write,
-                reply.as_ref().map_or_else(|error| error.code, |_| 200),
-                start.elapsed(),
-            );
+            pace.end(write, code, start.elapsed());
         }
         reply
     }
 
-    /// Sends a request and has `read` take its body, all within the call's deadline.
+    /// Returns once the API server takes requests like `call` again, and this process leads if it has to.
+    pub(crate) async fn wait_to_send(&self, call: &Call<'_>) {
+        loop {
+            if call.needs_term {
+                self.leading().await;
+            }
+            let Some(end) = self.pauses.lock().end(call.path, Instant::now()) else { return };
+            sleep_until(end).await;
+        }
+    }
+
+    /// Sends a request at once and has `read` take its body, all within the call's deadline.
     pub(crate) async fn stream<T>(
         &self,
         call: &Call<'_>,
         read: impl AsyncFnOnce(Body) -> Result<T, ApiError>,
     ) -> Result<T, ApiError> {
-        let mut pool = self.pool.subscribe();
+        let pool = self.pool.subscribe();
         let connections = pool.borrow().clone();
         self.metrics.count_request(call.verb.as_str());
-        let exchange = async { read(request(&connections, call).await?.into_body()).await };
-        tokio::select! {
-            biased;
-            result = exchange => result,
-            _ = pool.changed() => Err(call.error(0, "the connection was given up")),
-            () = sleep(call.deadline) => {
-                // Whatever silenced this connection has probably silenced the rest of the pool too.
-                if let Ok(fresh) = transport::open(&self.config) {
-                    self.pool.send_replace(fresh);
-                }
-                Err(call.error(0, format_args!("no answer within {:?}", call.deadline)))
+        let exchange = async {
+            let (head, body) = request(&connections, call).await?.into_parts();
+            if head.status.is_success() {
+                return read(body).await;
             }
-        }
+            let status = body.collect_bytes().await.unwrap_or_default();
+            self.pauses.lock().note_refusal(call.path, &head, &status, Instant::now());
+            Err(call.refusal(head.status.as_u16(), &status))
+        };
+        timeout(call.deadline, exchange).await.unwrap_or_else(|_| {
+            // The idle connections may be silent too. Those in use have deadlines of their own.
+            if !pool.has_changed().unwrap_or_default()
+                && let Ok(fresh) = transport::open(&self.config)
+            {
+                self.pool.send_replace(fresh);
+            }
+            Err(call.error(0, format_args!("no answer within {:?}", call.deadline)))
+        })
     }
 }
 
@@ -228,12 +263,7 @@ async fn request(connections: &kube::Client, call: &Call<'_>) -> Result<Response
         .header(header::CONTENT_TYPE, content_type)
         .body(call.body.map_or_else(Body::empty, |body| body.to_string().into_bytes().into()))
         .map_err(|error| call.error(0, error))?;
-    let response = connections.send(request).await.map_err(|error| call.error(0, root_cause(&error)))?;
-    if response.status().is_success() {
-        return Ok(response);
-    }
-    let code = response.status().as_u16();
-    Err(call.refusal(code, &response.into_body().collect_bytes().await.unwrap_or_default()))
+    connections.send(request).await.map_err(|error| call.error(0, root_cause(&error)))
 }
 
 /// The innermost cause, which is the one that says what happened.

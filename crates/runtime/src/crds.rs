@@ -79,8 +79,8 @@ impl Runtime {
 pub struct Installer {
     runtime: Arc<Runtime>,
     server: String,
-    /// Each CRD when it was last found or made right.
-    checked: Mutex<HashMap<Id, Meta>>,
+    /// Each CRD when it was last found or made right, and the count of restores under which that version holds.
+    checked: Mutex<HashMap<Id, (Meta, u64)>>,
     /// The CRDs that stored objects were last found to hold back.
     held: Mutex<HashSet<Id>>,
 }
@@ -114,7 +114,7 @@ impl Installer {
         crd["metadata"]["annotations"][SERVED_BY] = self.server.as_str().into();
         let reply = self.runtime.client.write(verb, &path, &crd).await?;
         let meta = serde_json::from_slice::<Partial>(&reply).map_err(|_| Failure::Stale)?.metadata;
-        self.checked.lock().insert(id.clone(), meta);
+        self.checked.lock().insert(id.clone(), (meta, self.runtime.restores()));
         Ok(())
     }
 
@@ -132,6 +132,8 @@ impl Installer {
         manifest: impl FnOnce() -> Json,
     ) -> Result<Result<Option<Step>, Obstacles>, Failure> {
         let (seen, checked) = (self.runtime.crd(id), self.checked.lock().get(id).cloned());
+        let checked =
+            checked.filter(|(_, restores)| *restores == self.runtime.restores()).map(|(crd, _)| crd);
         let is_untouched = seen.as_ref().zip(checked.as_ref()).is_some_and(|(seen, checked)| {
             seen.resource_version <= checked.resource_version
                 || ((&seen.uid, seen.generation) == (&checked.uid, checked.generation)
@@ -158,7 +160,7 @@ impl Installer {
         // One being deleted is held by its objects' finalizers, so their controller must run. Once gone, it is
         // made again.
         if meta.is_deleting() || (live["spec"] == manifest["spec"] && self.is_marked(&meta)) {
-            self.checked.lock().insert(id.clone(), meta);
+            self.checked.lock().insert(id.clone(), (meta, self.runtime.restores()));
             return Ok(Ok(None));
         }
         let obstacles = guard::obstacles(client, &live, &manifest).await?;

@@ -14,7 +14,7 @@ use serde_json::json;
 use tokio::sync::mpsc;
 use tracing::debug;
 
-use crate::{ApiError, Client, View, objects::fingerprint};
+use crate::{ApiError, Client, View, objects::fingerprint, vital};
 
 /// Most events are a courtesy: past this many unsent ones, those are dropped.
 const BACKLOG: usize = 500;
@@ -99,14 +99,14 @@ impl Event {
 impl Events {
     pub fn start(client: Client) -> Self {
         let (sender, mut receiver) = mpsc::channel::<Event>(BACKLOG);
-        tokio::spawn(async move {
+        tokio::spawn(vital(async move {
             let mut recent = Recent::new();
             while let Some(event) = receiver.recv().await {
                 if let Err(error) = event.send(&client, &mut recent).await {
                     debug!(%error, "an event was dropped");
                 }
             }
-        });
+        }));
         Self(sender)
     }
 

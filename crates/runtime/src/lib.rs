@@ -23,6 +23,7 @@ mod objects;
 mod order;
 mod outputs;
 mod pace;
+mod pauses;
 mod per_key;
 mod queue;
 pub mod random;
@@ -30,18 +31,12 @@ mod report;
 mod sources;
 mod strays;
 pub mod transport;
+mod vital;
 mod warnings;
 mod watch;
 mod worker;
 
-use std::{
-    collections::HashMap,
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering::Relaxed},
-    },
-    time::Duration,
-};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use futures::future::join_all;
 use marline_api::{
@@ -65,6 +60,7 @@ pub use crate::{
     objects::{Object, Objects},
     per_key::PerKey,
     queue::Limits,
+    vital::vital,
     watch::View,
     worker::{Controller, Tasks},
 };
@@ -97,7 +93,6 @@ pub struct Runtime {
     marked: broadcast::Sender<Arc<Meta>>,
     /// False on a standby. Each watch that began on one keeps a receiver until it has caught up as leader.
     is_active: Sender<bool>,
-    restores: AtomicU64,
 }
 
 impl Runtime {
@@ -115,7 +110,6 @@ impl Runtime {
             index: Mutex::new(index),
             crd_changes: Sender::new(()),
             stand_ins: Mutex::default(),
-            restores: AtomicU64::new(0),
             digest_key: OnceCell::new(),
             source_watches: Mutex::default(),
             marked: broadcast::Sender::new(256),
@@ -163,7 +157,7 @@ impl Runtime {
     /// Rises each time that the cluster is found to have gone back to an earlier state, as when etcd is restored.
     /// Every object is then woken.
     pub fn restores(&self) -> u64 {
-        self.restores.load(Relaxed)
+        *self.client.restores.borrow()
     }
 
     /// Those with an edge of that sort to `target`.

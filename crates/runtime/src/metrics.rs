@@ -13,12 +13,12 @@ use prometheus_client::{
     metrics::{
         counter::Counter,
         family::{Family, MetricConstructor},
-        gauge::Gauge,
+        gauge::{ConstGauge, Gauge},
         histogram::{Histogram, exponential_buckets},
     },
     registry::{Registry, Unit},
 };
-use tokio::time::Instant;
+use tokio::{sync::watch::Receiver, time::Instant};
 
 use crate::Runtime;
 
@@ -32,7 +32,8 @@ pub struct Metrics {
     requests: Family<Labels, Counter>,
     provider_calls: Family<Labels, Histogram, Seconds>,
     broken_references: Family<Labels, Gauge>,
-    pub(crate) leader: Gauge,
+    /// Until when this process may write.
+    pub(crate) term: OnceLock<Receiver<Instant>>,
     /// Its queues are looked at only when someone asks.
     pub(crate) runtime: OnceLock<Weak<Runtime>>,
 }
@@ -51,7 +52,7 @@ impl Default for Metrics {
     fn default() -> Self {
         let [reconcile_time, propagation, provider_calls] =
             [Seconds, Seconds, Seconds].map(Family::new_with_constructor);
-        let (reconciles, requests, broken_references, leader, runtime) = Default::default();
+        let (reconciles, requests, broken_references, term, runtime) = Default::default();
         Self {
             reconciles,
             reconcile_time,
@@ -59,7 +60,7 @@ impl Default for Metrics {
             requests,
             provider_calls,
             broken_references,
-            leader,
+            term,
             runtime,
         }
     }
@@ -73,7 +74,9 @@ impl Metrics {
         registry.register("api_requests", "Requests to the API server, by verb", self.requests.clone());
         let about = "References of other controllers' objects that do not resolve, by kind";
         registry.register("broken_references", about, self.broken_references.clone());
-        registry.register("leader", "Whether this process holds the Lease", self.leader.clone());
+        let is_leading = self.term.get().is_some_and(|until| *until.borrow() > Instant::now());
+        let about = "Whether this process holds the Lease and may write";
+        registry.register("leader", about, ConstGauge::new(i64::from(is_leading)));
         for (name, about, times) in [
             ("reconcile_duration", "How long reconciles take", &self.reconcile_time),
             ("propagation", "From a change to a source until a dependant has followed it", &self.propagation),

@@ -15,6 +15,7 @@ use crate::{
     ApiError, Client, Failure, Runtime, View,
     client::Call,
     queue::Priority,
+    vital,
     watch::{Event, Item, Start, Watch},
 };
 
@@ -146,7 +147,7 @@ impl Runtime {
         let Some(part) = parts.into_iter().find(|part| ["", namespace].contains(part)) else { return Ok(()) };
         let start = || {
             let (sender, outcome) = watch::channel(None);
-            tokio::spawn(self.clone().follow(resource, part.to_owned(), sender));
+            tokio::spawn(vital(self.clone().follow(resource, part.to_owned(), sender)));
             outcome
         };
         let mut outcome = self.source_watches.lock().entry(kind.id(part, "")).or_insert_with(start).clone();
@@ -183,7 +184,7 @@ impl Runtime {
                 Event::Synced { .. } if outcome.send_replace(Some(Ok(()))).is_some() => {
                     index.distrust(&resource.kind, &part)
                 }
-                Event::Doubted => index.distrust(&resource.kind, &part),
+                Event::Doubted | Event::Restored => index.distrust(&resource.kind, &part),
                 Event::Refused(error) => drop(outcome.send_replace(Some(Err(error)))),
                 _ => {}
             }

@@ -1,5 +1,7 @@
 //! The HTTP stack under the client.
 
+use std::time::Duration;
+
 use hyper_util::{
     client::legacy::{Client, connect::HttpConnector},
     rt::{TokioExecutor, TokioTimer},
@@ -16,6 +18,10 @@ pub fn open(config: &Config) -> kube::Result<kube::Client> {
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
+    // The kernel then gives up a quiet connection whose other end has gone, at no cost to the API server.
+    tcp.set_keepalive(Some(Duration::from_secs(5)));
+    tcp.set_keepalive_interval(Some(Duration::from_secs(1)));
+    tcp.set_keepalive_retries(Some(3));
     let http = Client::builder(TokioExecutor::new())
         .pool_timer(TokioTimer::new())
         .build(config.rustls_https_connector_with_connector(tcp)?);

@@ -62,8 +62,10 @@ pub(crate) enum Start {
 pub(crate) enum Event<'a> {
     /// This process is taking over, and what it holds may be older than what its predecessor acted on.
     Doubted,
-    /// It was not.
+    /// What this process holds has turned out to be current.
     Confirmed,
+    /// The cluster has gone back to an earlier state, so the versions held mean nothing any more.
+    Restored,
     /// Changes may have been missed; a list follows.
     Restarted,
     /// An object of that list.
@@ -138,6 +140,17 @@ impl<'a, F: FnMut(Event)> Watch<'a, F> {
 
     /// Never returns. The kind may be missing, and may come and go.
     pub async fn run(mut self) {
+        let mut restores = self.runtime.client.restores.subscribe();
+        loop {
+            // A watch from a version that the server has yet to reach would say nothing, and never fail.
+            tokio::select! { biased; _ = restores.changed() => {}, () = self.stand_by_and_lead() => {} }
+            (self.handle)(Event::Restored);
+            self.version = None;
+        }
+    }
+
+    /// Never returns.
+    async fn stand_by_and_lead(&mut self) {
         let mut takeover = self.runtime.is_active.subscribe();
         if *takeover.borrow_and_update() {
             drop(takeover);
@@ -168,7 +181,8 @@ impl<'a, F: FnMut(Event)> Watch<'a, F> {
         loop {
             let (started, is_listing) = (Instant::now(), self.version.is_none());
             let outcome = if is_listing { self.list().await } else { self.follow(WATCH_SECONDS).await };
-            if started.elapsed() > Duration::from_secs(1) {
+            let has_lasted = started.elapsed() > Duration::from_secs(1);
+            if has_lasted {
                 failures = 0;
             }
             let mut limit = Duration::from_secs(3);
@@ -202,7 +216,13 @@ impl<'a, F: FnMut(Event)> Watch<'a, F> {
                 }
                 Err(error) if error.code == 410 => self.version = None,
                 Err(error) if error.code == 429 => debug!(%error, "watch is throttled"),
-                Err(error) => warn!(%error, "watch failed"),
+                Err(error) => {
+                    warn!(%error, "watch failed");
+                    // The server is away, and may return with another history under the same versions.
+                    if error.code == 0 && !has_lasted {
+                        self.version = None;
+                    }
+                }
             }
             tokio::select! {
                 () = sleep(backoff::delay(failures, Duration::from_millis(2), limit)) => {}
@@ -267,6 +287,7 @@ impl<'a, F: FnMut(Event)> Watch<'a, F> {
                 }
             }
         };
+        runtime.client.wait_to_send(&call).await;
         runtime.client.stream(&call, read).await
     }
 }

@@ -15,6 +15,7 @@ use tracing::debug;
 use crate::{
     Failure, Limits, Object, Objects, backoff,
     queue::{Line, Queue},
+    vital,
 };
 
 /// A reconcile that takes longer is waiting rather than working, and gives its place to the next.
@@ -48,7 +49,7 @@ pub trait Controller: Send + Sync + 'static {
     }
 }
 
-/// Tasks that stop together.
+/// Tasks that stop together. Each is [`vital`].
 #[derive(Clone, Default)]
 pub struct Tasks {
     stop: CancellationToken,
@@ -59,17 +60,17 @@ impl Tasks {
     /// Reconciles the objects of `controller`, once they are all known, until stopped.
     pub fn run<C: Controller>(&self, controller: Arc<C>) {
         let stop = self.stop.clone();
-        self.tracker.spawn(async move {
+        self.tracker.spawn(vital(async move {
             let turns = TaskTracker::new();
             stop.run_until_cancelled(dispatch(&controller, &turns, &stop)).await;
             turns.close();
             turns.wait().await;
-        });
+        }));
     }
 
     /// Runs `task` until it ends or these tasks are stopped.
     pub fn spawn_until_stopped(&self, task: impl Future<Output = ()> + Send + 'static) {
-        self.tracker.spawn(self.stop.clone().run_until_cancelled_owned(task));
+        self.tracker.spawn(self.stop.clone().run_until_cancelled_owned(vital(task)));
     }
 
     /// Starts nothing new.
@@ -113,9 +114,11 @@ async fn give_turns<C: Controller>(
 ) {
     let objects = controller.objects();
     loop {
+        // After a restore, what is held is of no use until it has been listed again.
+        objects.known().await;
         let now = Instant::now();
         while let Some((id, line)) = objects.with_queue(|queue| queue.pop(controller.limits(), now)) {
-            turns.spawn(turn(controller.clone(), id, line, stop.clone()));
+            turns.spawn(vital(turn(controller.clone(), id, line, stop.clone())));
         }
         let due = objects.with_queue(|queue| queue.next_due(now));
         tokio::select! {
@@ -135,7 +138,11 @@ async fn turn<C: Controller>(controller: Arc<C>, id: Id, line: Line, stop: Cance
         }
     };
     let mut work = pin!(AssertUnwindSafe(work).catch_unwind());
-    let quick = timeout(PATIENCE, &mut work).await;
+    let mut quick = timeout(PATIENCE, &mut work).await;
+    // The next in its place would only add to the load of a slow API server.
+    while quick.is_err() && objects.runtime.client.is_server_slow() {
+        quick = timeout(PATIENCE, &mut work).await;
+    }
     objects.with_queue(|queue| queue.vacate(&line));
     let outcome = match quick {
         Ok(outcome) => outcome,

@@ -3,6 +3,7 @@
 mod access;
 mod audit;
 mod commands;
+mod snapshot;
 
 use std::io::{Seek, Write};
 use std::net::SocketAddr;
@@ -17,6 +18,7 @@ use tokio::sync::Mutex;
 
 use self::access::{ADMIN, Access, OPERATOR};
 pub use self::audit::Request;
+pub use self::snapshot::Snapshot;
 use crate::process::Signal;
 use crate::{Port, Process, Proxy, Scratch, programs};
 
@@ -27,9 +29,9 @@ use crate::{Port, Process, Proxy, Scratch, programs};
 /// deletion of an owner whose CRD is new.
 pub struct Cluster {
     // Fields drop in this order: processes before the ports and the folder that they use.
-    controllers: Process,
+    controllers: Mutex<Process>,
     api_server: Mutex<Process>,
-    _etcd: Process,
+    etcd: Mutex<Process>,
     site: Site,
 }
 
@@ -58,10 +60,10 @@ impl Cluster {
     }
 
     async fn start_on(site: Site) -> Result<Self> {
-        let etcd = site.start_etcd().await?;
+        let etcd = Mutex::new(site.start_etcd().await?);
         let api_server = Mutex::new(site.start_api_server().await?);
-        let controllers = site.start_controllers().await?;
-        Ok(Self { controllers, api_server, _etcd: etcd, site })
+        let controllers = Mutex::new(site.start_controllers().await?);
+        Ok(Self { controllers, api_server, etcd, site })
     }
 
     /// The administrator's kubeconfig.
@@ -125,19 +127,19 @@ impl Cluster {
 
     /// Kills the API server, starts another on the same port and data, and waits until it serves.
     pub async fn restart_api_server(&self) -> Result<()> {
-        let mut api_server = self.api_server.lock().await;
+        let (controllers, mut api_server) = (self.controllers.lock().await, self.api_server.lock().await);
         // Until it is ready it lists no custom kinds, and a namespace deleted then would leave their objects behind.
-        self.controllers.signal(Signal::STOP);
+        controllers.signal(Signal::STOP);
         api_server.kill().await;
         *api_server = self.site.start_api_server().await?;
-        self.controllers.signal(Signal::CONT);
+        controllers.signal(Signal::CONT);
         Ok(())
     }
 
     /// Starts the controllers anew, so that the garbage collector learns of new kinds now.
     pub async fn restart_controllers(&mut self) -> Result<()> {
-        self.controllers.kill().await;
-        self.controllers = self.site.start_controllers().await?;
+        self.controllers.get_mut().kill().await;
+        *self.controllers.get_mut() = self.site.start_controllers().await?;
         Ok(())
     }
 

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use axum::body::Body;
@@ -55,6 +55,10 @@ pub struct Door {
 struct Traffic {
     writes: AtomicUsize,
     is_lease_cut: AtomicBool,
+    next_lease_delay: Mutex<Option<Duration>>,
+    /// The `Retry-After` with which every request is refused.
+    throttle: Mutex<Option<u64>>,
+    refused: Mutex<Vec<Call>>,
 }
 
 impl FaultProxy {
@@ -115,11 +119,19 @@ impl FaultProxy {
     async fn serve(self, traffic: Arc<Traffic>, request: Request<Incoming>) -> Result<Response<Body>> {
         let (head, body) = request.into_parts();
         let call = Call::new(head, body.collect().await?.to_bytes(), &mut self.0.states.lock());
+        if let Some(seconds) = *traffic.throttle.lock() {
+            traffic.refused.lock().push(call);
+            return Ok(held::refusal(429, seconds).map(Body::from));
+        }
         if call.is_watch() {
             return self.0.watches.open(&self.0.server, &call).await;
         }
         let trap = if call.is_of("leases") {
             ensure!(!traffic.is_lease_cut.load(SeqCst), "the Lease is cut off");
+            let delay = traffic.next_lease_delay.lock().take();
+            if let Some(delay) = delay {
+                tokio::time::sleep(delay).await;
+            }
             None
         } else {
             if call.is_write() {
@@ -152,6 +164,21 @@ impl Door {
     /// How many writes have come in, the Lease's aside.
     pub fn writes(&self) -> usize {
         self.traffic.writes.load(SeqCst)
+    }
+
+    /// Keeps the next request for the Lease back for that long.
+    pub fn delay_lease_once(&self, delay: Duration) {
+        *self.traffic.next_lease_delay.lock() = Some(delay);
+    }
+
+    /// Refuses every request with a 429 and that `Retry-After`, or with `None` stops doing so.
+    pub fn throttle(&self, seconds: Option<u64>) {
+        *self.traffic.throttle.lock() = seconds;
+    }
+
+    /// The requests that [`Self::throttle`] has refused, oldest first.
+    pub fn throttled(&self) -> Vec<Call> {
+        self.traffic.refused.lock().clone()
     }
 
     /// While the Lease is cut off, it hangs up on every request for one.

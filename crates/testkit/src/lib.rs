@@ -34,7 +34,7 @@ mod trap;
 mod vault;
 
 pub use azure::{Azure, StoredSecret};
-pub use cluster::{Cluster, Request, client_config};
+pub use cluster::{Cluster, Request, Snapshot, client_config};
 pub use eventually::{eventually, eventually_within};
 pub use moto::Moto;
 pub use objects::Handle;

@@ -1,6 +1,8 @@
 //! The operator as a process: what it writes and when, leadership, restarts and broken connections.
 
 mod conflicts;
+mod etcd_restore;
+mod slow_server;
 mod standby;
 
 use std::{path::Path, time::Duration};

@@ -9,12 +9,13 @@ use marline_refs::Id;
 use super::Objects;
 use crate::{
     ApiError,
+    queue::Priority,
     watch::{Event, Item, Start, Watch, is_in},
 };
 
 #[derive(Clone, Default)]
 pub struct Standing {
-    /// Whether the kind is served; `None` until the first list has ended, and during a takeover.
+    /// Whether the kind is served; `None` until the first list has ended, during a takeover and after a restore.
     served: Option<bool>,
     /// Why the kind cannot be watched, while that is for lack of a right.
     refusal: Option<ApiError>,
@@ -28,13 +29,27 @@ impl<S: Send + Sync + 'static> Objects<S> {
 
     async fn follow_part(&self, n: usize, part: &str) {
         let stand = |served| self.standings.send_modify(|all| all[n] = Standing { served, refusal: None });
-        let mut listed = HashSet::new();
+        // `newest` is the highest version that was held when the list began.
+        let (mut listed, mut newest, mut is_restored) = (HashSet::new(), 0, false);
         let handle = |event: Event| match event {
             Event::Doubted => stand(None),
             Event::Confirmed => stand(Some(true)),
-            Event::Restarted => listed.clear(),
+            Event::Restored => {
+                is_restored = true;
+                stand(None);
+            }
+            Event::Restarted => (listed, newest) = (HashSet::new(), self.newest_version(part)),
             Event::Listed(item) => {
-                if self.follow_item(&item, |old| item.version != old.resource_version) {
+                if !is_restored && self.has_gone_back(&item, newest) {
+                    is_restored = true;
+                    self.runtime.client.note_restore();
+                }
+                let is_held =
+                    self.follow_item(&item, |old| is_restored || item.version != old.resource_version);
+                if is_restored {
+                    self.runtime.index.lock().wake([&item.id], Priority::Routine);
+                }
+                if is_held {
                     listed.insert(item.id);
                 }
             }
@@ -45,6 +60,7 @@ impl<S: Send + Sync + 'static> Objects<S> {
                 held.iter()
                     .filter(|id| is_in(part, id) && !listed.contains(id))
                     .for_each(|id| self.remove(id));
+                is_restored = false;
                 stand(Some(served));
                 if self.is_known() {
                     self.runtime.index.lock().order.unseen.remove(&self.resource.kind);
@@ -55,6 +71,18 @@ impl<S: Send + Sync + 'static> Objects<S> {
             Event::Deleted(item) => self.remove(&item.id),
         };
         Watch::new(&self.runtime, &self.resource, part, self.view, Start::List, handle).run().await;
+    }
+
+    fn newest_version(&self, part: &str) -> u64 {
+        let entries = self.entries.lock();
+        let inside = entries.iter().filter(|(id, _)| is_in(part, id));
+        inside.map(|(_, entry)| entry.object.meta.resource_version).max().unwrap_or_default()
+    }
+
+    /// Whether the listed `item` is older than it was before the list began, when no version was above `newest`.
+    fn has_gone_back(&self, item: &Item, newest: u64) -> bool {
+        let held = self.get(&item.id).map_or(0, |old| old.meta.resource_version);
+        item.version < held && held <= newest
     }
 
     /// Takes in `item` if it `supersedes` the object held. Returns whether one is held afterwards.

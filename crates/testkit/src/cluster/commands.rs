@@ -1,23 +1,41 @@
 //! The command lines of the control plane.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use super::Site;
 use super::access::{SERVER_CERTIFICATE, SERVER_KEY, SIGNING_KEY, TOKENS, VERIFYING_KEY};
 use crate::programs;
 
+pub(super) const ETCD_DATA: &str = "etcd";
+
 pub(super) fn etcd(site: &Site) -> Command {
     let clients = format!("http://{}", site.etcd_port.address());
     let peers = format!("http://{}", site.etcd_peer_port.address());
     let mut command = server(programs::etcd(), site);
     command
-        .args(["--data-dir", "etcd", "--logger", "zap", "--unsafe-no-fsync"])
+        .args(["--data-dir", ETCD_DATA, "--logger", "zap", "--unsafe-no-fsync"])
         .args(["--listen-client-urls", &clients, "--advertise-client-urls", &clients])
         .args(["--listen-peer-urls", &peers, "--initial-advertise-peer-urls", &peers])
         .args(["--initial-cluster", &format!("default={peers}")])
         // A lone member still waits out part of an election timeout before it serves.
         .args(["--heartbeat-interval", "20", "--election-timeout", "100"]);
+    command
+}
+
+pub(super) fn save_snapshot(site: &Site, file: &Path) -> Command {
+    let mut command = server(programs::bin("etcdctl"), site);
+    command.args(["--endpoints", &site.etcd_port.address().to_string(), "snapshot", "save"]).arg(file);
+    command
+}
+
+pub(super) fn restore_snapshot(site: &Site, file: &Path) -> Command {
+    let peers = format!("http://{}", site.etcd_peer_port.address());
+    let mut command = server(programs::bin("etcdctl"), site);
+    command
+        .args(["snapshot", "restore", "--data-dir", ETCD_DATA, "--initial-advertise-peer-urls", &peers])
+        .args(["--initial-cluster", &format!("default={peers}")])
+        .arg(file);
     command
 }
 

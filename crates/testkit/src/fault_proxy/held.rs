@@ -59,12 +59,8 @@ impl Held {
 
     /// Answers with an error of that `code`, whether or not it has been forwarded.
     pub fn refuse(self, code: u16) {
-        let status =
-            json!({"kind": "Status", "status": "Failure", "code": code, "message": "an injected fault"});
-        let reply = Response::builder().status(code).header(CONTENT_TYPE, "application/json");
-        let reply = if code == 429 { reply.header(RETRY_AFTER, 1) } else { reply };
         if let Some(client) = self.client {
-            client.send(reply.body(status.to_string().into()).expect("the code is one of HTTP's")).ok();
+            client.send(refusal(code, 1)).ok();
         }
     }
 
@@ -72,4 +68,12 @@ impl Held {
     pub fn hang_up(&mut self) {
         self.client = None;
     }
+}
+
+/// An error as the API server sends it. A 429 asks for a pause of `seconds`.
+pub(super) fn refusal(code: u16, seconds: u64) -> Response<Bytes> {
+    let status = json!({"kind": "Status", "status": "Failure", "code": code, "message": "an injected fault"});
+    let reply = Response::builder().status(code).header(CONTENT_TYPE, "application/json");
+    let reply = if code == 429 { reply.header(RETRY_AFTER, seconds) } else { reply };
+    reply.body(status.to_string().into()).expect("the code is one of HTTP's")
 }
