@@ -25,7 +25,7 @@ Each command first installs the programs it needs from conda-forge, Maven Centra
 Commands:
   demo [--once]    Rotate a password on real servers, then stay up unless --once is given
   test [ARGS]...   Run every test; the arguments go to `cargo test`
-  soak [PART]...   Run the operator under faults: matrix, random and churn, or a round that failed
+  soak [PART]...   Run the operator under faults: matrix, random, incidents and churn, or one that failed
   bench [ARGS]...  Measure speed and memory; the arguments go to the benchmark
   install          Only install, for all of the above";
 

@@ -40,7 +40,7 @@ pub use moto::Moto;
 pub use objects::Handle;
 pub use operator::Operator;
 pub use port::Port;
-pub use postgres::{ClientTls, Commit, HeldCommit, Postgres, SqlRelay};
+pub use postgres::{ClientTls, Commit, HeldBegin, HeldCommit, Postgres, SqlRelay};
 pub use process::Process;
 pub use proxy::Proxy;
 pub use scratch::Scratch;

@@ -14,7 +14,7 @@ use tokio_postgres::{Client, Config, NoTls};
 
 pub use self::access::ClientTls;
 use self::installation::Installation;
-pub use self::relay::{Commit, HeldCommit, SqlRelay};
+pub use self::relay::{Commit, HeldBegin, HeldCommit, SqlRelay};
 use crate::process::Signal;
 use crate::{Port, Process, Scratch, random_secret};
 

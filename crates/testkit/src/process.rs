@@ -86,8 +86,13 @@ impl Process {
 
     /// Kills its children, as a crash of theirs would, and leaves it running.
     pub fn kill_children(&self) {
+        self.signal_children(Signal::KILL);
+    }
+
+    /// Sends a signal to its children, and not to it.
+    pub fn signal_children(&self, signal: Signal) {
         for pid in self.children().into_iter().filter_map(|pid| Pid::from_raw(pid.cast_signed())) {
-            kill_process(pid, Signal::KILL).ok();
+            kill_process(pid, signal).ok();
         }
     }
 

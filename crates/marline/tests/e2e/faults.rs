@@ -9,8 +9,12 @@
 //!              │        └──► audit: every write on the way there was allowed
 //!              └──► outage
 //! ```
+//!
+//! An *incident* is one mishap, played by itself on an *estate* that holds data.
 
 mod audit;
+mod estate;
+mod incidents;
 mod outage;
 mod regressions;
 mod round;

@@ -1,4 +1,4 @@
-//! A relay to PostgreSQL that notes each transaction, and can keep back the news that one has committed.
+//! A relay to PostgreSQL that notes each transaction, and can keep back its start or the news that it has committed.
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
@@ -36,9 +36,15 @@ pub struct HeldCommit {
     _release: oneshot::Sender<()>,
 }
 
+/// A `BEGIN`, which goes on its way when this is dropped.
+pub struct HeldBegin {
+    _release: oneshot::Sender<()>,
+}
+
 #[derive(Default)]
 struct Shared {
     traps: Traps<str, HeldCommit>,
+    begin_traps: Traps<(), HeldBegin>,
     commits: Mutex<Vec<Commit>>,
 }
 
@@ -60,6 +66,11 @@ impl SqlRelay {
     /// Catches the first transaction for whose statements `trigger` is true, once it has committed.
     pub fn trap(&self, trigger: impl FnMut(&str) -> bool + Send + 'static) -> Trap<HeldCommit> {
         self.shared.traps.arm(trigger)
+    }
+
+    /// Catches the next transaction before it reaches the server.
+    pub fn trap_begin(&self) -> Trap<HeldBegin> {
+        self.shared.begin_traps.arm(|()| true)
     }
 
     /// The transactions since the last call, oldest first.
@@ -93,7 +104,14 @@ async fn forward(mut client: TcpStream, server: SocketAddr, shared: Arc<Shared>)
                         shared.commits.lock().push(Commit { sql: sql.clone(), sent: Instant::now() });
                         committed = Some(std::mem::take(&mut sql));
                     }
-                    [b'Q', _, _, _, _, text @ .., 0] if text.starts_with(b"BEGIN") => sql.clear(),
+                    [b'Q', _, _, _, _, text @ .., 0] if text.starts_with(b"BEGIN") => {
+                        sql.clear();
+                        if let Some(trap) = shared.begin_traps.spring(&()) {
+                            let (release, released) = oneshot::channel();
+                            trap.send(HeldBegin { _release: release }).ok();
+                            released.await.ok();
+                        }
+                    }
                     [b'Q', _, _, _, _, text @ .., 0] => sql += &format!("{}\n", String::from_utf8_lossy(text)),
                     _ => {}
                 }

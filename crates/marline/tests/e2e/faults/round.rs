@@ -120,7 +120,7 @@ async fn make_noise(proxy: FaultProxy, seed: u64) {
     }
 }
 
-fn check_health(stage: &Stage, logs: &str) -> Result<()> {
+pub fn check_health(stage: &Stage, logs: &str) -> Result<()> {
     ensure!(stage.lab.operator().exit_status().is_none(), "the operator has exited");
     let panic = logs.lines().find(|line| line.contains("panicked"));
     panic.map_or(Ok(()), |line| Err(anyhow!("{line}")))

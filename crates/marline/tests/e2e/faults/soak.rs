@@ -1,4 +1,4 @@
-//! The long run: the whole matrix, random rounds, and a churn that must leave no memory or descriptor behind.
+//! The long run: the whole matrix, random rounds, incidents, and a churn that must leak no memory or descriptor.
 
 use std::{
     cell::RefCell,
@@ -10,6 +10,7 @@ use futures::future::join_all;
 use tokio::time::sleep_until;
 
 use super::{
+    incidents,
     round::{Report, play},
     script::{Counts, Round},
     stage::Stage,
@@ -25,14 +26,16 @@ const LEAST_CHURN_ROUNDS: usize = 12;
 /// How often the churn starts a round, at most.
 const CHURN_PACE: Duration = Duration::from_secs(30);
 
-/// Runs the `parts` named: `matrix`, `random`, `churn`, or single rounds. Without any, it runs the three.
+/// Runs the `parts` named: `matrix`, `random`, `incidents`, `churn`, or single rounds and incidents. Without
+/// any, it runs the four.
 pub async fn run(parts: Vec<&str>) -> Result<()> {
-    let parts = if parts.is_empty() { vec!["matrix", "random", "churn"] } else { parts };
+    let parts = if parts.is_empty() { vec!["matrix", "random", "incidents", "churn"] } else { parts };
     let seed = u64::from(fastrand::u32(..));
     let rounds = parts.iter().flat_map(|part| match *part {
         "matrix" => Round::matrix(),
         "random" => (seed..seed + RANDOM_ROUNDS).map(|seed| format!("random:{seed}")).collect(),
-        "churn" => Vec::new(),
+        "incidents" | "churn" => Vec::new(),
+        incident if incident.starts_with(incidents::PREFIX) => Vec::new(),
         round => vec![round.to_owned()],
     });
     let reports = play_all(rounds.collect()).await?;
@@ -41,6 +44,7 @@ pub async fn run(parts: Vec<&str>) -> Result<()> {
     if schedules > 0 {
         println!("In all: {schedules} schedules, {} faults, {failures} failures", total(|it| it.faults));
     }
+    let failures = failures + incidents::play_all(&parts).await?;
     ensure!(failures == 0, "{failures} failures");
     let is_whole = parts.contains(&"matrix") && parts.contains(&"random");
     ensure!(!is_whole || schedules >= LEAST_SCHEDULES, "only {schedules} schedules");
