@@ -1,5 +1,7 @@
 //! A Secret that Marline maintains, and the least write that brings it up to date.
 
+pub mod kept;
+
 use std::collections::BTreeSet;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -24,6 +26,7 @@ pub const CONNECTION_TYPE: &str = "connection.crossplane.io/v1alpha1";
 pub const SIZE_LIMIT: usize = 1 << 20;
 
 /// A Secret as it should be.
+#[derive(Clone)]
 pub struct Output {
     /// Which Secret.
     pub id: Id,
@@ -163,6 +166,12 @@ impl Output {
             metadata["ownerReferences"] = owners(owner, current);
         }
         Ok(Step::Patch(json!({"metadata": metadata, "data": data})))
+    }
+
+    /// Whether it has a key that the `current` Secret lacks.
+    pub fn adds_keys_to(&self, current: Option<&Source>) -> bool {
+        let known = current.iter().flat_map(|current| current.keys());
+        known.filter(|key| self.data.contains_key(*key)).count() < self.data.len()
     }
 
     /// The same change as a [`Step::Patch`], as a whole Secret, unless `current` has anything of another's.

@@ -1,6 +1,7 @@
 //! Deployments, StatefulSets and DaemonSets that restart when what they read changes.
 
 mod baseline;
+mod names;
 mod pod;
 mod reloader;
 

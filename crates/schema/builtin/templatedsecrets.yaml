@@ -43,3 +43,4 @@ properties:
     properties:
       message: {type: string, description: The state of the output in one sentence.}
       secretName: {type: string, description: The Secret last written.}
+      formerSecrets: {type: array, items: {type: string}, description: Its outputs of other names that may still exist.}

@@ -74,7 +74,12 @@ impl Marks {
 
     /// Whether they protect the object, and its `key` if one is given.
     pub fn cover(&self, key: Option<&str>) -> bool {
-        self.0.contains_key(&key.map(String::from))
+        self.user(key).is_some()
+    }
+
+    /// One user of the object, or of its `key` if one is given.
+    pub fn user(&self, key: Option<&str>) -> Option<&str> {
+        self.0.get(&key.map(String::from)).map(String::as_str)
     }
 
     /// The merge patch that leaves exactly these marks on the object with that metadata, if it needs one.
