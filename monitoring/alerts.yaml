@@ -14,6 +14,20 @@ groups:
         annotations:
           summary: A change to a source has not reached a {{ $labels.kind }} for five minutes.
           description: "`marline graph` shows what is behind, and why."
+      - alert: MarlineRotationIsHeld
+        expr: max(marline_held_rotations) > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} resources keep their old login, because the new one could not be published."
+          description: The `Synced` condition of each names the obstacle, as does a `RotationHeld` event.
+      - alert: MarlinePublishedValueIsDead
+        expr: max(marline_dead_published_values) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} resources no longer accept the login that their readers have."
+          description: The `Published` condition of each names the cause. Mend that, or put the old value back.
       - alert: MarlineObjectsAreFailing
         expr: sum by (group, kind, reason) (marline_failing_objects) > 0
         for: 15m

@@ -2,13 +2,15 @@
 //!
 //! It is read from the status alone, so it needs no provider and no right beyond reading the resource.
 
-use marline_refs::{Input, Stamp};
+pub mod obstacle;
+
+use marline_refs::{Id, Input, Stamp};
 use serde::Deserialize;
 
 use crate::{
     meta::Meta,
     source::Source,
-    status::{Problem, Status},
+    status::{Problem, Reason, SYNCED, Status},
 };
 
 /// The annotation that makes all of a resource's Secret keys, or none, count as logins.
@@ -17,6 +19,21 @@ pub const CONFIRM_FIRST: &str = "marline.dev/confirm-first";
 pub const CONFIRMS: &str = "confirms";
 /// The status field with the [`Stamp`] of what the outside has confirmed.
 pub const CONFIRMED: &str = "stamp";
+/// The condition that a confirmer has, as false, while it no longer accepts the value that its readers have.
+pub const PUBLISHED: &str = "Published";
+
+/// The reasons of `Synced=False` that do not keep a resource from confirming.
+const HARMLESS: [Reason; 3] = [Reason::Waiting, Reason::InUse, Reason::ReconcilePaused];
+
+/// Whether `object` reads `source` from another namespace.
+pub fn borrows(object: &Id, source: &Id) -> bool {
+    object.is_namespaced() && object.namespace != source.namespace
+}
+
+/// Whether `object` may keep a new value of `source` from `namespace`. A borrower has a say over its own only.
+pub fn has_say(object: &Id, source: &Id, namespace: &str) -> bool {
+    !borrows(object, source) || *object.namespace == *namespace
+}
 
 /// What the annotation [`CONFIRM_FIRST`] says, if it is set.
 pub fn confirms_first(meta: &Meta) -> Result<Option<bool>, Problem> {
@@ -28,6 +45,10 @@ pub fn confirms_first(meta: &Meta) -> Result<Option<bool>, Problem> {
 pub struct Confirmation {
     /// The keys.
     pub inputs: Vec<Input>,
+    /// The reason for which the resource fails, if it does.
+    pub failure: Option<String>,
+    /// Whether it says that it no longer accepts the value that its readers have.
+    pub is_published_value_dead: bool,
     stamp: Stamp,
 }
 
@@ -39,7 +60,11 @@ impl Confirmation {
             status.get(CONFIRMS).filter(|_| !meta.is_deleting() && !meta.flag(crate::managed::PAUSED))?;
         // A stamp that a later release wrote confirms nothing that this one can see.
         let stamp = Stamp::deserialize(status.fields.get(CONFIRMED)?).unwrap_or_default();
-        Some(Self { inputs, stamp })
+        let unsynced = status.condition(SYNCED).filter(|synced| synced.status == "False");
+        let failure = unsynced
+            .map(|synced| synced.reason.clone())
+            .filter(|reason| HARMLESS.iter().all(|harmless| harmless.to_string() != *reason));
+        Some(Self { inputs, failure, is_published_value_dead: status.condition(PUBLISHED).is_some(), stamp })
     }
 
     /// A key within `input` whose value in `source` has not been confirmed.

@@ -79,6 +79,8 @@ pub enum Reason {
     Unavailable,
     /// Deletion is held for the object's users.
     InUse,
+    /// The outside no longer accepts the login that the readers have.
+    ValueIsDead,
 }
 
 impl Reason {

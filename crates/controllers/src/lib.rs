@@ -96,7 +96,8 @@ impl Controllers {
             }
         };
         tokio::join!(
-            serve(templates.clone(), templates_crd, tasks, |templates, tasks| tasks.run(templates)),
+            serve(templates.clone(), templates_crd, tasks, TemplatedSecrets::run)
+                .map(|()| runtime.stop_expecting_templates()),
             serve(providers.clone(), providers_crd, tasks, run_providers),
             run_rules,
         );

@@ -1,6 +1,7 @@
 //! Renders each TemplatedSecret into its Secret.
 
 mod formers;
+mod health;
 mod workers;
 
 use std::{sync::Arc, time::Duration};
@@ -17,6 +18,7 @@ use marline_runtime::{Controller, Failure, Object, Objects, Runtime, Tasks};
 use self::{formers::Formers, workers::Workers};
 
 const SECRET_NAME: &str = "secretName";
+const FORMER_SECRETS: &str = "formerSecrets";
 const PREVIEWS_AT_ONCE: usize = 16;
 
 /// The controller of TemplatedSecrets.
@@ -24,6 +26,13 @@ pub struct TemplatedSecrets {
     objects: Arc<Objects<Spec>>,
     workers: Workers,
     formers: Formers,
+}
+
+/// The outputs of one object.
+struct Outputs {
+    present: Id,
+    /// The names of the others that may still exist.
+    formers: Vec<Arc<str>>,
 }
 
 impl TemplatedSecrets {
@@ -63,15 +72,24 @@ impl TemplatedSecrets {
         rendering.await.map_err(failure)
     }
 
-    async fn write(&self, object: &Object<Spec>) -> Result<Id, Failure> {
+    /// It sets `outputs` once the present one is written, which it may be although this fails.
+    async fn write(&self, object: &Object<Spec>, outputs: &mut Option<Outputs>) -> Result<Id, Failure> {
         let output = self.render(object).await?;
         let published = self.objects.publish(object, &output).await;
         self.formers.note(object, &output.id);
-        published?;
+        match &published {
+            Err(failure) if failure.problem().is_none_or(|it| it.reason != Reason::InUse) => {
+                return Err(failure.clone());
+            }
+            _ => {}
+        }
         // After a rename the new output comes first, so there is never none.
         let formers = self.formers.of(&self.objects.runtime.client, object, &output.id).await?;
-        self.objects.withdraw(object, &formers, Some(&output.id)).await?;
-        Ok(output.id)
+        let withdrawn = self.objects.withdraw(object, &formers, Some(&output.id)).await;
+        let left = formers.iter().filter(|id| withdrawn.is_err() && **id != output.id);
+        *outputs =
+            Some(Outputs { present: output.id.clone(), formers: left.map(|id| id.name.clone()).collect() });
+        withdrawn.and(published).map(|()| output.id)
     }
 }
 
@@ -84,9 +102,12 @@ impl Controller for TemplatedSecrets {
 
     async fn reconcile(&self, object: &Object<Spec>) -> Result<Option<Duration>, Failure> {
         if object.meta.is_deleting() {
+            self.forget(&object.id).await;
             return Ok(None);
         }
-        let written = self.write(object).await;
+        let mut outputs = None;
+        let written = self.write(object, &mut outputs).await;
+        let noted = self.note_health(object, written.as_ref().err()).await;
         let warnings =
             self.objects.warn(object, &object.spec.as_ref().map(Spec::warnings).unwrap_or_default());
         let message = match &written {
@@ -96,9 +117,16 @@ impl Controller for TemplatedSecrets {
         let outcome = written.clone().map(|_| (Reason::UpToDate, message.clone()));
         let conclusion = self.objects.conclude(object, READY, outcome, |status| {
             status.set("message", marline_api::status::shorten(&message));
-            written.iter().for_each(|secret| status.set(SECRET_NAME, &secret.name));
+            if let Some(Outputs { present, formers }) = outputs {
+                status.set(SECRET_NAME, &present.name);
+                status.set(FORMER_SECRETS, Some(formers).filter(|formers| !formers.is_empty()));
+            }
         });
-        conclusion.await.map(|()| None)
+        conclusion.await.and(noted).map(|()| None)
+    }
+
+    async fn forget(&self, id: &Id) {
+        self.objects.runtime.set_broken(id, None);
     }
 }
 

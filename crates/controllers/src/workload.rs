@@ -32,6 +32,7 @@ impl Workloads {
         let watch = |resource| {
             let objects =
                 Objects::projected(runtime, resource, View::Whole, tasks, project, |id, it| it.edges(id));
+            runtime.keep_outputs_for(&objects);
             Arc::new(Self { objects, reported: Mutex::default() })
         };
         workload::resources().map(watch).into()

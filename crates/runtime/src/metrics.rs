@@ -130,6 +130,7 @@ impl Metrics {
         let (depth, failing) = <(Family<Labels, Gauge>, Family<Labels, Gauge>)>::default();
         let age = Family::<Labels, Gauge<f64, AtomicU64>>::default();
         if let Some(runtime) = self.runtime.get().and_then(Weak::upgrade) {
+            runtime.index.lock().add_order_metrics(registry);
             for (kind, queue) in &runtime.index.lock().queues {
                 let Some(load) = queue.load(Instant::now()) else { continue };
                 depth.get_or_create(&labels(kind, [])).inc_by(load.waiting as i64);

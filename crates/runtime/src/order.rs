@@ -4,19 +4,21 @@
 //! bring it the same change by another way. Both follow from stored stamps, so a restart loses nothing.
 
 mod confirmers;
+mod obstacles;
+mod trial;
 
 use std::{
     collections::{BTreeSet, HashMap, HashSet},
-    sync::Arc,
+    sync::{Arc, Weak},
     time::Duration,
 };
 
-use marline_api::status::Reason;
+use marline_api::{status::Reason, workload::Workload};
 use marline_refs::{Access, Id, Input, Kind, Upstream};
 use tokio::time::Instant;
 
-use self::confirmers::Confirmers;
-use crate::{Failure, Runtime, index::Index, queue::Priority};
+use self::{confirmers::Confirmers, obstacles::Obstacles, trial::Trial};
+use crate::{Failure, Objects, Runtime, index::Index, queue::Priority};
 
 /// A shorter wait is not reported, so that an ordinary rotation writes no status.
 pub const QUIET_WAIT: Duration = Duration::from_secs(1);
@@ -24,9 +26,13 @@ pub const QUIET_WAIT: Duration = Duration::from_secs(1);
 #[derive(Default)]
 pub struct Order {
     confirmers: Confirmers,
+    obstacles: Obstacles,
+    trial: Trial,
     holds: HashMap<Id, Hold>,
     /// The readers that each object holds back.
     waiters: HashMap<Id, BTreeSet<Id>>,
+    /// The workloads of each kind. What they name of an output is removed only after they have changed.
+    pub workloads: Vec<Weak<Objects<Workload>>>,
     /// The managed kinds that Marline may not list, each with the places where state shows that it has objects.
     pub unseen: HashMap<Kind, BTreeSet<Id>>,
 }
@@ -47,9 +53,24 @@ struct Unfetched(Id);
 impl Runtime {
     /// Fails, and has `reader` woken later, unless it may pass on the new values of its `changed` inputs.
     pub async fn check_order(self: &Arc<Self>, reader: &Id, changed: &[Input]) -> Result<(), Failure> {
+        self.check(reader, changed, Index::awaited).await
+    }
+
+    /// The same for a `confirmer` of `changed` inputs that it borrows. It waits for their owner alone, since
+    /// its own namespace waits for it.
+    pub async fn check_owner(self: &Arc<Self>, confirmer: &Id, changed: &[Input]) -> Result<(), Failure> {
+        self.check(confirmer, changed, Index::awaited_owner).await
+    }
+
+    async fn check(
+        self: &Arc<Self>,
+        reader: &Id,
+        changed: &[Input],
+        find: fn(&mut Index, &Id, &[Input]) -> Result<Option<Awaited>, Unfetched>,
+    ) -> Result<(), Failure> {
         self.index.lock().check_seen(changed)?;
         loop {
-            let awaited = self.index.lock().awaited(reader, changed);
+            let awaited = find(&mut self.index.lock(), reader, changed);
             match awaited {
                 Ok(None) if self.index.lock().is_overtaken(reader, changed) => return Err(Failure::Yielded),
                 Ok(None) => return Ok(()),
@@ -77,7 +98,12 @@ impl Index {
     }
 
     fn awaited(&mut self, reader: &Id, changed: &[Input]) -> Result<Option<Awaited>, Unfetched> {
-        Ok(self.awaited_confirmer(reader, changed)?.or_else(|| self.awaited_writer(reader, changed)))
+        let confirmer = self.awaited_confirmer(reader, &reader.namespace, changed)?;
+        Ok(confirmer.or_else(|| self.awaited_writer(reader, changed)))
+    }
+
+    fn awaited_owner(&mut self, reader: &Id, changed: &[Input]) -> Result<Option<Awaited>, Unfetched> {
+        self.awaited_confirmer(reader, "", changed)
     }
 
     /// Whether order matters to `reader`, and the values that it holds may be older than those just judged.
@@ -90,7 +116,9 @@ impl Index {
     fn hold_back(&mut self, reader: &Id, changed: &[Input], (by, input): Awaited) -> Failure {
         let now = Instant::now();
         let since = self.order.take_hold(reader).map_or(now, |hold| hold.since);
-        self.order.waiters.entry(by.clone()).or_default().insert(reader.clone());
+        // A template that gets this far has rendered.
+        self.set_broken(reader, None);
+        self.order.wake_after(&by, reader);
         self.order.holds.insert(reader.clone(), Hold { by: by.clone(), since, is_met: true });
         if now < since + QUIET_WAIT {
             return Failure::Yielded;
@@ -167,10 +195,12 @@ impl Index {
             Some(hold) if hold.is_met => hold.is_met = false,
             _ => self.end_hold(id),
         }
+        self.order.trial.turn_ended.notify_waiters();
     }
 
     pub fn end_hold(&mut self, id: &Id) {
         self.order.take_hold(id);
+        self.order.obstacles.growing.remove(id);
         self.wake_waiters(id);
     }
 
@@ -183,6 +213,11 @@ impl Index {
 impl Order {
     pub fn note_edge(&mut self, consumer: &Id, access: Access, target: &Id) {
         self.confirmers.note_edge(consumer, access, target);
+    }
+
+    /// Has `waiter` woken after the next turn in which `id` is not held.
+    pub fn wake_after(&mut self, id: &Id, waiter: &Id) {
+        self.waiters.entry(id.clone()).or_default().insert(waiter.clone());
     }
 
     fn take_hold(&mut self, reader: &Id) -> Option<Hold> {

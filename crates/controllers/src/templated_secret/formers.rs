@@ -12,7 +12,7 @@ use marline_runtime::{Client, Failure, Object};
 use parking_lot::Mutex;
 use tokio::{sync::OnceCell, time::sleep};
 
-use super::SECRET_NAME;
+use super::{FORMER_SECRETS, SECRET_NAME};
 
 /// How long the list of a namespace serves all its objects, which tend to need it together.
 const LISTING_LIFE: Duration = Duration::from_mins(1);
@@ -37,7 +37,7 @@ impl Formers {
         }
     }
 
-    /// Those that it may have besides `output`. The status names the only one, unless a pass for another spec
+    /// Those that it may have besides `output`. The status names them all, unless a pass for another spec
     /// wrote one and did not get to say so.
     pub async fn of(
         &self,
@@ -50,6 +50,8 @@ impl Formers {
         let has_skipped_a_spec = generation > status.observed_generation.max(0) + 1;
         let has_failed_since = generation > 1 && !status.is(READY) && named.as_ref() != Some(output);
         let mut formers = BTreeSet::from_iter(named);
+        let left: Vec<String> = status.get(FORMER_SECRETS).unwrap_or_default();
+        formers.extend(left.iter().map(|name| Id::secret(&output.namespace, name)));
         if has_skipped_a_spec || has_failed_since {
             let listing = self.listing(&output.namespace);
             listing.listed.get_or_try_init(|| listing.fill(client, &output.namespace)).await?;

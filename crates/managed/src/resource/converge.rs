@@ -30,7 +30,7 @@ impl Pass<'_> {
 
         let is_due = self.memory.poll_at.is_none_or(|at| at <= Instant::now());
         if is_due || settled != Some(self.fingerprint(&wanted, &settings)?) {
-            self.check_order(&wanted).await?;
+            self.check_order(&mut wanted, &settings.values).await?;
             let has_looked_for_drift = self.sync_logged_in(&config, &settings, &wanted).await?;
             if has_looked_for_drift || self.memory.poll_at.is_none() {
                 self.memory.poll_at = Some(self.family.next_poll(self.memory.interval));

@@ -35,6 +35,7 @@ impl Pass<'_> {
             status.set(CONFIRMED, Stamp::default());
         }
         status.set(CONFIRMS, Some(self.confirms()).filter(|inputs| !inputs.is_empty()));
+        self.describe_published(status);
         status.set("lastHandledReconcileAt", self.object.meta.annotation(RECONCILE_REQUESTED));
 
         // A role whose new password did not arrive is not ready for those who read that password.

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use marline_api::{output, status::Reason};
+use marline_api::{confirmation::borrows, output, status::Reason};
 use marline_refs::{Id, Stamp};
 use serde::Serialize;
 
@@ -78,7 +78,12 @@ impl Dependants {
     /// A warning for each consumer whose pods read a login key themselves.
     pub fn warnings(&self) -> BTreeMap<&Id, String> {
         let mut warnings = BTreeMap::new();
-        for login in self.consumers.values().flat_map(Consumer::confirms).collect::<BTreeSet<_>>() {
+        let mut logins = BTreeSet::new();
+        for consumer in self.consumers.values() {
+            // Pods read from their own namespace, over which a borrower has no say.
+            logins.extend(consumer.confirms().iter().filter(|login| !borrows(&consumer.id, &login.source)));
+        }
+        for login in logins {
             for reader in self.below(&login.source).filter_map(|id| self.consumers.get(id)) {
                 if matches!(reader.role, Role::Pods { .. })
                     && reader.reads.iter().any(|read| read.overlaps(login))
@@ -107,6 +112,12 @@ impl Dependants {
             // Anyone can name a Secret that is not shared with them, and must not hold its owner up.
             _ if is_borrowing && failure.is_some_and(|it| closed.contains(&it.reason)) => State::Untracked,
             Role::Config | Role::Managed(Managed { updates: false, .. }) => State::Untracked,
+            // A key that stays only for its user keeps its last value.
+            _ if failure.is_some_and(|it| it.reason == Reason::InUse.to_string())
+                && self.reads_any(consumer) =>
+            {
+                State::Behind
+            }
             Role::Template(_) if is_output_hidden => State::Unknown,
             Role::Template(_) | Role::Managed(_)
                 if consumer.condition.is_none() && self.reads_any(consumer) =>

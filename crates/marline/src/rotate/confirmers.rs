@@ -8,6 +8,7 @@ use http::Method;
 use jiff::Timestamp;
 use marline_api::{
     Json,
+    confirmation::borrows,
     managed::RECONCILE_REQUESTED,
     status::{SYNCED, Status},
 };
@@ -42,7 +43,10 @@ pub async fn objections(
         Role::Managed(_) if !reads(consumer) && consumer.read_at_creation().iter().any(concerns) => {
             deaf(consumer, "reads it under initProvider only")
         }
-        Role::Managed(managed) if managed.confirms.iter().any(concerns) => {
+        // A borrower that cannot confirm holds up its own namespace only.
+        Role::Managed(managed)
+            if managed.confirms.iter().any(concerns) && !borrows(&consumer.id, &input.source) =>
+        {
             let trouble =
                 probe(client, consumer, managed, patience.clamp(PATIENCE.start, PATIENCE.end)).await?;
             anyhow::Ok(

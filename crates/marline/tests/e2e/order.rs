@@ -124,7 +124,7 @@ async fn only_a_resource_that_can_and_may_confirm_holds_others_back() {
     elsewhere.stop().await;
     space.role("never-created", own_config("missing")).await.reason("Synced", "SourceNotFound").await;
     rotates("borrowed").await;
-    role.annotate(CONFIRM_FIRST, "True").await;
+    role.annotate(CONFIRM_FIRST, "maybe").await;
     role.says("Synced", "InvalidInput", CONFIRM_FIRST).await;
     role.annotate(CONFIRM_FIRST, Json::Null).await;
     synced(&role).await;

@@ -110,7 +110,7 @@ async fn graph_and_wait_show_each_dependant_and_what_holds_it_up() {
 }
 
 #[tokio::test]
-async fn rotate_checks_first_and_can_be_undone_when_only_one_system_confirms() {
+async fn rotate_checks_first_and_can_be_undone_while_one_system_is_down() {
     let space = space().await;
     let (first, second) = tokio::join!(own_server(&space, "first"), own_server(&space, "second"));
     let shop = Shop::open(&space, "first").await;
@@ -131,7 +131,8 @@ async fn rotate_checks_first_and_can_be_undone_when_only_one_system_confirms() {
         .await;
     assert_eq!(password(&shop.password).await, rotated);
     says(&space, &format!("{rotate} --force --timeout 1s"), 1, &["/twin': Behind", "--undo"]).await;
-    first.comes_to_accept("app", &password(&shop.password).await).await;
+    shop.role.says("Synced", "Waiting", "/twin' cannot confirm it").await;
+    assert!(first.accepts("app", &rotated).await);
     shop.web.has_rolled(1).await;
 
     for outcome in ["Wrote the previous value", "is already"] {

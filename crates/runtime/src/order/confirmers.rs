@@ -1,8 +1,11 @@
 //! The resources that confirm a key, whether they read it themselves or through templates.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::{
+    collections::{BTreeSet, HashMap, HashSet},
+    sync::Arc,
+};
 
-use marline_api::confirmation::Confirmation;
+use marline_api::confirmation::{Confirmation, borrows, has_say};
 use marline_refs::{Access, Id, Input, Kind};
 
 use super::{Awaited, Unfetched};
@@ -19,12 +22,54 @@ pub struct Confirmers {
 /// The writers through which a value comes to a confirmer.
 #[derive(Default)]
 struct Relays {
-    writers: HashSet<Id>,
-    /// For each source, those that read it, each with its output.
-    by_source: HashMap<Id, Vec<(Id, Id)>>,
+    /// Each with those on whose behalf it writes.
+    writers: HashMap<Id, BTreeSet<Borrower>>,
+    /// For each source, those that read it.
+    by_source: HashMap<Id, Vec<Relay>>,
 }
 
+struct Relay {
+    writer: Id,
+    output: Id,
+    borrower: Borrower,
+}
+
+/// The namespace that borrows a value on its way to a confirmer, if one does. Only that namespace's readers
+/// wait for the confirmer.
+type Borrower = Option<Arc<str>>;
+
 impl Confirmers {
+    pub fn get(&self, resource: &Id) -> Option<&Confirmation> {
+        self.by_resource.get(resource)
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Confirmation> {
+        self.by_resource.values()
+    }
+
+    /// Whether `id` is one of them, or a relay.
+    pub fn includes(&self, id: &Id) -> bool {
+        self.by_resource.contains_key(id) || self.relays.iter().any(|relays| relays.writers.contains_key(id))
+    }
+
+    /// Those that read one of `sources`, or get it through relays of its owner or of a borrower that `counts`.
+    pub fn below<'a>(
+        &'a self,
+        sources: impl IntoIterator<Item = &'a Id>,
+        counts: impl Fn(&str) -> bool,
+    ) -> BTreeSet<Id> {
+        let (mut found, mut seen, mut pending) = (BTreeSet::new(), HashSet::new(), Vec::from_iter(sources));
+        while let Some(source) = pending.pop() {
+            found.extend(self.by_source.get(source).into_iter().flatten().cloned());
+            for relay in self.relays.iter().filter_map(|relays| relays.by_source.get(source)).flatten() {
+                if relay.borrower.as_deref().is_none_or(&counts) && seen.insert(&relay.output) {
+                    pending.push(&relay.output);
+                }
+            }
+        }
+        found
+    }
+
     pub fn confirms(&self, resource: &Id, input: &Input) -> bool {
         let mut own = self.by_resource.get(resource).into_iter().flat_map(|own| &own.inputs);
         own.any(|own| own.overlaps(input))
@@ -38,7 +83,7 @@ impl Confirmers {
 
     pub fn note_edge(&mut self, consumer: &Id, access: Access, target: &Id) {
         let is_of_relay = match access {
-            Access::Reads => self.relays.iter().any(|relays| relays.writers.contains(consumer)),
+            Access::Reads => self.relays.iter().any(|relays| relays.writers.contains_key(consumer)),
             Access::Writes => self.concern(target),
             _ => false,
         };
@@ -56,7 +101,8 @@ impl Index {
         let sources = |confirmation: Option<&Confirmation>| -> BTreeSet<Id> {
             confirmation.iter().flat_map(|it| &it.inputs).map(|input| input.source.clone()).collect()
         };
-        let (before, after) = (sources(by_resource.remove(resource).as_ref()), sources(new.as_ref()));
+        let old = by_resource.remove(resource);
+        let (before, after) = (sources(old.as_ref()), sources(new.as_ref()));
         for lost in before.difference(&after) {
             if by_source.get_mut(lost).is_some_and(|rest| rest.remove(resource) && rest.is_empty()) {
                 by_source.remove(lost);
@@ -67,6 +113,7 @@ impl Index {
         }
         relays.take_if(|_| before != after);
         by_resource.extend(new.map(|new| (resource.clone(), new)));
+        self.note_confirmation(resource, old.is_none());
         self.wake_waiters(resource);
     }
 
@@ -75,28 +122,29 @@ impl Index {
         self.order.confirmers.by_resource.keys().filter(|id| id.kind == *kind).cloned().collect()
     }
 
-    /// Who stands between a `changed` input of `reader` and its confirmation, and with which key.
+    /// Who stands between a `changed` input of `reader` and its confirmation, and with which key. Of the
+    /// borrowers, only those of `namespace` count.
     pub(super) fn awaited_confirmer(
         &mut self,
         reader: &Id,
+        namespace: &str,
         changed: &[Input],
     ) -> Result<Option<Awaited>, Unfetched> {
-        if self.order.confirmers.relays.is_none() {
-            self.order.confirmers.relays = Some(self.find_relays());
-        }
+        self.know_relays();
         let Confirmers { by_resource, by_source, relays } = &self.order.confirmers;
-        // Relays that waited for each other would never get the value to a confirmer.
-        let relays = relays.as_ref().filter(|relays| !relays.writers.contains(reader));
+        let is_awaited = |relay: &&Relay| self.is_awaited(relay, reader, namespace);
         let known = |id: &Id| self.source(id).ok_or_else(|| Unfetched(id.clone()));
         let (mut pending, mut seen) = (changed.to_vec(), HashSet::new());
         while let Some(input) = pending.pop() {
             let source = known(&input.source)?;
-            for confirmer in by_source.get(&input.source).into_iter().flatten().filter(|id| *id != reader) {
+            let counts = |id: &&Id| *id != reader && has_say(id, &input.source, namespace);
+            for confirmer in by_source.get(&input.source).into_iter().flatten().filter(counts) {
                 if let Some(key) = by_resource[confirmer].unconfirmed(&input, source.map(|it| &**it)) {
                     return Ok(Some((confirmer.clone(), key)));
                 }
             }
-            for (writer, output) in relays.iter().filter_map(|it| it.by_source.get(&input.source)).flatten() {
+            let next = relays.iter().filter_map(|it| it.by_source.get(&input.source)).flatten();
+            for Relay { writer, output, .. } in next.filter(is_awaited) {
                 let written = known(output)?.filter(|_| self.flows(writer, Access::Writes, output));
                 let Some(stamp) = written.and_then(|output| output.meta.stamp()) else { continue };
                 for read in stamp.inputs().filter(|read| read.overlaps(&input)) {
@@ -110,23 +158,51 @@ impl Index {
         Ok(None)
     }
 
+    /// Whether `reader`, for whom the borrowers of `namespace` count, waits for `relay` and what it feeds.
+    /// Relays that waited for each other would never get the value to a confirmer.
+    fn is_awaited(&self, relay: &Relay, reader: &Id, namespace: &str) -> bool {
+        let confirmers = &self.order.confirmers;
+        let serves = |borrower: &Borrower| {
+            let mut own = confirmers.relays.iter().filter_map(|relays| relays.writers.get(reader));
+            own.any(|own| own.contains(borrower))
+        };
+        if relay.borrower.as_ref().is_some_and(|borrower| **borrower != *namespace)
+            || serves(&None)
+            || serves(&relay.borrower)
+        {
+            return false;
+        }
+        // If others wait for the reader, any writer that the relay's namespace borrows from may be among them.
+        let home = relay.borrower.as_ref().unwrap_or(&relay.writer.namespace);
+        !confirmers.includes(reader)
+            || self.writers_above(&relay.writer).iter().chain([&relay.writer]).all(|it| it.namespace == *home)
+    }
+
+    pub(super) fn know_relays(&mut self) {
+        if self.order.confirmers.relays.is_none() {
+            self.order.confirmers.relays = Some(self.find_relays());
+        }
+    }
+
     fn find_relays(&self) -> Relays {
-        let mut relays = Relays::default();
-        let mut pending: Vec<&Id> = self.order.confirmers.by_source.keys().collect();
-        while let Some(output) = pending.pop() {
+        let borrower_of =
+            |reader: &Id, source: &Id| borrows(reader, source).then(|| reader.namespace.clone());
+        let (mut relays, mut pending) = (Relays::default(), Vec::new());
+        for (source, confirmers) in &self.order.confirmers.by_source {
+            if self.graph.consumers(Access::Writes, source).len() > 0 {
+                pending.extend(confirmers.iter().map(|confirmer| (source, borrower_of(confirmer, source))));
+            }
+        }
+        while let Some((output, borrower)) = pending.pop() {
             for writer in self.graph.consumers(Access::Writes, output) {
-                if !relays.writers.insert(writer.clone()) {
+                if !relays.writers.entry(writer.clone()).or_default().insert(borrower.clone()) {
                     continue;
                 }
-                // A namespace that borrows a Secret has no say in its rotation.
-                let is_own = |source: &&Id| !writer.is_namespaced() || source.namespace == writer.namespace;
-                for source in self.targets(writer, Access::Reads).filter(is_own) {
-                    relays
-                        .by_source
-                        .entry(source.clone())
-                        .or_default()
-                        .push((writer.clone(), output.clone()));
-                    pending.push(source);
+                for source in self.targets(writer, Access::Reads) {
+                    let borrower = borrower.clone().or_else(|| borrower_of(writer, source));
+                    pending.push((source, borrower.clone()));
+                    let relay = Relay { writer: writer.clone(), output: output.clone(), borrower };
+                    relays.by_source.entry(source.clone()).or_default().push(relay);
                 }
             }
         }

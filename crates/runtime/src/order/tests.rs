@@ -1,13 +1,13 @@
 //! One write to a Secret, with any graph below it and the turns in any order.
 
 use marline_api::{
-    confirmation::{CONFIRMED, CONFIRMS, Confirmation},
+    confirmation::{CONFIRMED, CONFIRMS, Confirmation, borrows},
     meta::{Meta, OwnerReference},
     output::STAMP,
     source::Source,
     status::Status,
 };
-use marline_refs::{Kind, Origin, Stamp};
+use marline_refs::{ALLOW_NAMESPACES, Kind, Origin, Stamp};
 use serde_json::json;
 
 use super::*;
@@ -23,18 +23,20 @@ struct World {
     version: u64,
     /// What each consumer last acted on, and how often it has.
     acted: HashMap<Id, (Stamp, usize)>,
-}
-
-fn secret(n: usize) -> Id {
-    Id::secret("n", &n.to_string())
+    /// The namespace of the Secret and the consumers with each number, if there are several.
+    namespaces: Vec<&'static str>,
 }
 
 impl World {
+    fn secret(&self, n: usize) -> Id {
+        Id::secret(self.namespaces.get(n).unwrap_or(&"n"), &n.to_string())
+    }
+
     /// Adds the consumer `n` of `kind`. A template writes the Secret `n`.
     fn add(&mut self, kind: &str, n: usize, reads: impl IntoIterator<Item = usize>) -> Id {
-        let id = Kind::new("", kind).id("n", &n.to_string());
-        let mut edges: Vec<_> = reads.into_iter().map(|n| Access::Reads.to(secret(n))).collect();
-        edges.extend((kind == "Template").then(|| Access::Writes.to(secret(n))));
+        let id = Kind::new("", kind).id(&self.secret(n).namespace, &n.to_string());
+        let mut edges: Vec<_> = reads.into_iter().map(|n| Access::Reads.to(self.secret(n))).collect();
+        edges.extend((kind == "Template").then(|| Access::Writes.to(self.secret(n))));
         self.index.set_edges(&id, Origin::Declared, edges);
         let queue = self.index.queues.entry(id.kind.clone()).or_default();
         queue.is_worked = true;
@@ -42,7 +44,8 @@ impl World {
         id
     }
 
-    fn write(&mut self, id: &Id, value: Vec<u8>, meta: Meta) {
+    fn write(&mut self, id: &Id, value: Vec<u8>, mut meta: Meta) {
+        meta.annotations.insert(ALLOW_NAMESPACES.into(), "*".into());
         self.version += 1;
         self.index.changed(id, self.version, Some(Source::new(meta, "Opaque", [("k".into(), value)].into())));
     }
@@ -64,7 +67,7 @@ impl World {
                 OwnerReference { kind: "Template".into(), name: id.name.to_string(), ..Default::default() };
             let annotations = [(STAMP.into(), json!(stamp).to_string())].into_iter().collect();
             self.write(
-                &Id::secret("n", &id.name),
+                &Id::secret(&id.namespace, &id.name),
                 value,
                 Meta { annotations, owner_references: vec![owner], ..Meta::default() },
             );
@@ -87,8 +90,13 @@ impl World {
         }
         let changed = self.inputs(id).0.changed_since(&self.acted[id].0);
         if !changed.is_empty() {
-            let Ok(awaited) = self.index.awaited(id, &changed) else { panic!("all sources are known") };
-            match awaited.filter(|_| &*id.kind.name != "Role") {
+            let awaited = match &*id.kind.name {
+                "Role" if borrows(id, &changed[0].source) => self.index.awaited_owner(id, &changed),
+                "Role" => Ok(None),
+                _ => self.index.awaited(id, &changed),
+            };
+            let Ok(awaited) = awaited else { panic!("all sources are known") };
+            match awaited {
                 Some(awaited) => return Err(self.index.hold_back(id, &changed, awaited)),
                 None => self.act(id),
             }
@@ -135,11 +143,11 @@ fn each_consumer_acts_once_and_no_workload_before_a_confirmer_of_its_values() {
         let role = all.last().unwrap().clone();
         let direct = world.add("Workload", 0, some(secrets).into_iter().chain([0]).collect::<BTreeSet<_>>());
         all.extend([direct.clone(), world.add("Workload", 1, some(secrets))]);
-        world.write(&secret(0), b"old".into(), Meta::default());
+        world.write(&world.secret(0), b"old".into(), Meta::default());
         all.iter().for_each(|id| world.act(id));
 
         let mut turns = Vec::new();
-        world.write(&secret(0), b"new".into(), Meta::default());
+        world.write(&world.secret(0), b"new".into(), Meta::default());
         world.run(&mut turns, Some(&role), &mut random);
         assert_eq!(world.acted[&direct].1, 1, "seed {seed}: it overtook {role}");
         world.run(&mut turns, None, &mut random);
@@ -151,5 +159,41 @@ fn each_consumer_acts_once_and_no_workload_before_a_confirmer_of_its_values() {
             );
         }
         assert!(world.index.order.holds.is_empty() && world.index.order.waiters.is_empty(), "seed {seed}");
+    }
+}
+
+#[test]
+fn a_borrower_holds_back_its_own_namespace_alone_and_nobody_for_ever() {
+    for seed in 0..500 {
+        let (mut world, mut random) = (World::default(), fastrand::Rng::with_seed(seed));
+        // The Secret 0 is the owner's, as are the first templates. The others borrow from those and each other.
+        let (owned, secrets) = (random.usize(1..4), random.usize(4..9));
+        world.namespaces = vec!["owner"; owned];
+        world.namespaces.extend((owned..secrets).map(|_| ["a", "b"][random.usize(..2)]));
+        let does_owner_borrow = random.bool();
+        if does_owner_borrow {
+            random.shuffle(&mut world.namespaces[1..]);
+        }
+        world.namespaces.extend(["a", "b", "owner", "c"]);
+        let mut some =
+            |below: usize| BTreeSet::from_iter((0..random.usize(1..4)).map(|_| random.usize(..below)));
+        let mut all: Vec<Id> = (1..secrets).map(|n| world.add("Template", n, some(n))).collect();
+        let reads = [random.usize(..secrets), random.usize(..secrets), random.usize(..owned)];
+        let roles = [0, 1, 2].map(|n| world.add("Role", secrets + n, [reads[n]]));
+        let workloads = [0, 1, 2, 3].map(|n| world.add("Workload", secrets + n, [0]));
+        all.extend(roles.iter().chain(&workloads).cloned());
+        let [neighbour, _, owner, stranger] = &workloads;
+        world.write(&world.secret(0), b"old".into(), Meta::default());
+        all.iter().for_each(|id| world.act(id));
+
+        let mut turns = Vec::new();
+        world.write(&world.secret(0), b"new".into(), Meta::default());
+        world.run(&mut turns, Some(&roles[0]), &mut random);
+        assert_eq!(world.acted[neighbour].1, 1, "seed {seed}: it overtook {}", roles[0]);
+        assert!(does_owner_borrow || [owner, stranger].map(|id| world.acted[id].1) == [2, 2], "seed {seed}");
+        world.run(&mut turns, None, &mut random);
+        for id in &all {
+            assert!(world.acted[id].0 == world.inputs(id).0, "seed {seed}: {id} is left behind");
+        }
     }
 }

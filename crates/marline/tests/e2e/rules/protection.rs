@@ -103,27 +103,35 @@ async fn nothing_is_pinned_without_consent_or_against_its_namespace_or_owner() {
 }
 
 #[tokio::test]
-async fn marline_can_still_change_replace_and_withdraw_its_own_outputs() {
+async fn marline_changes_and_replaces_its_own_outputs_but_keeps_what_is_used_of_them() {
     let (space, apps, rule) = guarded().await;
     let (source, output) = (space.secret("source", "k", "1").await, space.output("out"));
     let template = async |name: &str, r#type: &str, key: &str| {
         let spec =
             json!({"template": {"metadata": {"name": name}, "type": r#type}, "data": {key: "$(source > k)"}});
-        space.templated("t", spec).await.reason("Ready", "UpToDate").await;
+        space.templated("t", spec).await
     };
-    template("out", "Opaque", "k").await;
-    apps.reading("app", "out").await;
+    template("out", "Opaque", "k").await.reason("Ready", "UpToDate").await;
+    let app = apps.reading("app", "out").await;
     counts(&rule, 1, 0).await;
     protected(&output, "is used by App").await;
     untouched_by(&output, source.annotate("note", "x")).await;
     source.set("k", "2").await;
     output.holds("k", "2").await;
 
-    template("out", "example.io/other", "k").await;
+    template("out", "example.io/other", "k").await.reason("Ready", "UpToDate").await;
     protected(&output, "is used by App").await;
-    template("out", "example.io/other", "l").await;
-    warned(&space, "app", "has no key 'k'").await;
-    protected(&output, "is used by App").await;
-    template("renamed", "Opaque", "k").await;
+    let (t, user) = (template("out", "example.io/other", "l").await, format!("App '{}/app'", space.name));
+    t.says("Ready", "InUse", &user).await;
+    source.set("k", "3").await;
+    output.holds("l", "3").await;
+    output.holds("k", "2").await;
+    app.patch(json!({"spec": {"passwordSecretRef": {"key": "l"}}})).await;
+    t.reason("Ready", "UpToDate").await;
+    assert!(!output.data().await.unwrap().contains_key("k"));
+
+    template("renamed", "Opaque", "l").await.says("Ready", "InUse", &user).await;
+    output.holds("l", "3").await;
+    t.annotate(PROTECT, "false").await;
     output.gone().await;
 }
