@@ -46,6 +46,7 @@ pub const CONDA: &[Pin] = &[
     Pin { prefix: "tools", spec: "terraform-provider-aws ==6.46.0", tasks: &[Test] },
     Pin { prefix: "tools", spec: "terraform-provider-azurerm ==4.74.0", tasks: &[Test] },
     Pin { prefix: "tools", spec: "terraform-provider-helm ==3.1.2", tasks: &[Test] },
+    Pin { prefix: "tools", spec: "terraform-provider-keycloak ==5.7.0", tasks: &[Test] },
     Pin { prefix: "tools", spec: "terraform-provider-kubernetes ==3.1.0", tasks: &[Test] },
     Pin { prefix: "tools", spec: "terraform-provider-local ==2.9.0", tasks: &[Test] },
     Pin { prefix: "tools", spec: "terraform-provider-postgresql ==1.26.0", tasks: Task::ALL },

@@ -18,7 +18,8 @@ impl Field {
         let ty = self.shape.ty();
         let is_open = self.computed && config.is_null();
         // A provider keeps the prior value to say that the configured one means the same.
-        let is_equivalent = !config.is_null() && !prior.is_null() && ty.equal(planned, prior);
+        let is_block = matches!(self.shape, Shape::Nested(Nested { is_block: true, .. }));
+        let is_equivalent = !is_block && !config.is_null() && !prior.is_null() && ty.equal(planned, prior);
         if is_open || is_equivalent || (self.write_only && planned.is_null()) || ty.equal(planned, config) {
             return None;
         }

@@ -3,6 +3,7 @@
 mod codecs;
 mod compare;
 mod conform;
+mod promises;
 mod properties;
 mod propose;
 mod values;

@@ -123,6 +123,13 @@ proptest! {
     }
 
     #[test]
+    fn a_proposal_is_a_valid_plan_and_its_own_result((block, prior, config) in configurations()) {
+        let proposed = block.propose(&prior, &config);
+        prop_assert_eq!(block.unasked(&prior, &config, &proposed), None);
+        prop_assert_eq!(block.ty().unplanned(&proposed, &proposed), None);
+    }
+
+    #[test]
     fn conforming_twice_changes_nothing((block, config, _) in configurations()) {
         prop_assert_eq!(block.conform(&config.to_plain_json())?, config);
     }

@@ -36,4 +36,5 @@ mod secrecy;
 mod slips;
 mod stored;
 mod templates;
+mod terraform;
 mod workloads;

@@ -6,6 +6,8 @@ use std::{
 };
 
 use marline_tfplugin::{Error, Plugin};
+use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
+use serde_json::json;
 use tempfile::TempDir;
 use tokio::{
     io::{AsyncBufReadExt, BufReader},
@@ -13,7 +15,7 @@ use tokio::{
     runtime, time,
 };
 
-use crate::{RANDOM, launch};
+use crate::{RANDOM, Subject, launch};
 
 fn proc(pid: u32) -> PathBuf {
     format!("/proc/{pid}").into()
@@ -48,6 +50,27 @@ async fn the_environment_holds_only_the_handshake_and_what_was_given() {
         "CHECKPOINT_DISABLE GIVEN PLUGIN_PROTOCOL_VERSIONS PLUGIN_UNIX_SOCKET_DIR \
          TF_LOG_PROVIDER_RANDOM TF_LOG_SDK TF_PLUGIN_MAGIC_COOKIE"
     );
+}
+
+#[tokio::test]
+async fn a_busy_provider_answers_a_ping_a_frozen_one_does_not_and_a_stop_ends_its_work() {
+    let sleep = Subject::new(("time", "0.14.0"), "time_sleep").await;
+    let plan = sleep.plan(None, json!({"create_duration": "1h"})).await;
+    let pid = Pid::from_raw(sleep.plugin.pid().try_into().unwrap()).unwrap();
+    let meanwhile = async {
+        sleep.plugin.ping().await;
+        kill_process(pid, Signal::STOP).unwrap();
+        waitpid(Some(pid), WaitOptions::UNTRACED).unwrap();
+        assert!(time::timeout(Duration::from_millis(300), sleep.plugin.ping()).await.is_err());
+        kill_process(pid, Signal::CONT).unwrap();
+        sleep.plugin.ping().await;
+        assert!(sleep.plugin.is_running());
+        sleep.plugin.stop().await;
+    };
+    let both = async { tokio::join!(sleep.plugin.apply(sleep.resource(), &plan), meanwhile) };
+    let (applied, ()) = time::timeout(Duration::from_secs(30), both).await.unwrap();
+    assert!(matches!(applied.error, Some(Error::Interrupted)) && !sleep.plugin.is_running());
+    assert!(matches!(sleep.plugin.apply(sleep.resource(), &plan).await.error, Some(Error::Stopped)));
 }
 
 #[test]

@@ -1,0 +1,48 @@
+//! A new secret value reaches the outside, or is not confirmed.
+
+use super::*;
+
+/// The value that Secrets Manager serves under `name`, and how many versions it has.
+pub async fn stored(moto: &Moto, name: &str) -> Json {
+    let call = async |action: &str| {
+        let target = format!("secretsmanager.{action}");
+        moto.call("secretsmanager", &target, json!({"SecretId": name})).await.unwrap()
+    };
+    let versions = call("ListSecretVersionIds").await["Versions"].as_array().unwrap().len();
+    json!([call("GetSecretValue").await["SecretString"], versions])
+}
+
+#[tokio::test]
+async fn secrets_manager_has_each_new_value_before_it_is_published_and_gets_no_other_version() {
+    let (space, moto) = (space().await, Moto::start().await.unwrap());
+    let api = Plugin::aws(&moto).serve(&space, &["aws_secretsmanager_secret_version"]).await;
+    for (name, arguments, field, key) in [
+        ("counted", json!({}), "secretStringWoSecretRef", "attribute.secret_string_wo"),
+        (
+            "given",
+            json!({"secretStringWoVersion": 1}),
+            "secretStringWoSecretRef",
+            "attribute.secret_string_wo",
+        ),
+        ("plain", json!({}), "secretStringSecretRef", "attribute.secret_string"),
+    ] {
+        moto.call("secretsmanager", "secretsmanager.CreateSecret", json!({"Name": name})).await.unwrap();
+        let (source, output) = (space.secret(name, "k", "one").await, format!("{name}-output"));
+        let mut spec = json!({"forProvider": arguments, "writeConnectionSecretToRef": {"name": output}});
+        spec["forProvider"]["secretId"] = name.into();
+        spec["forProvider"][field] = json!({"name": name, "key": "k"});
+        let version = space.make(&api, "SecretsmanagerSecretVersion", name, spec).await;
+
+        for (count, value) in (1..).zip(["one", "two", "one"]) {
+            source.set("k", value).await;
+            space.output(&output).holds(key, value).await;
+            assert_eq!(stored(&moto, name).await, json!([value, count]), "{name}");
+            look_again(&version, &count.to_string()).await;
+            synced(&version).await;
+            assert_eq!(stored(&moto, name).await, json!([value, count]), "{name}");
+        }
+        // Only a new value is a mere version.
+        version.patch(json!({"spec": {"forProvider": {"secretId": "other"}}})).await;
+        version.says("Synced", "ReplacementRequired", "spec.forProvider.secretId").await;
+    }
+}
