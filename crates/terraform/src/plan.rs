@@ -173,15 +173,24 @@ impl Planner<'_> {
             forgetful.value.set(&path, Value::Null);
         }
         let plan = self.ask(Some(&forgetful), &update.config).await?;
-        // The provider does compare this value, then, and it found no difference before.
-        if !plan.requires_replace.is_empty() {
+        if plan.requires_replace.is_empty() && has_new(&forgetful, &plan.planned) {
+            (update.prior, update.plan) = (forgetful, plan);
             return Ok(true);
         }
-        if !has_new(&forgetful, &plan.planned) {
-            return Ok(!has_new(&update.prior, &update.config));
+        Ok(!has_new(&update.prior, &update.config) || self.compares(update, argument).await)
+    }
+
+    /// Whether another value of the secret `argument` would change the plan. If so, the state has the present one
+    /// in a form of the provider's own, such as a digest.
+    async fn compares(&self, update: &Update, argument: &str) -> bool {
+        let mut other = update.config.clone();
+        for path in secrets::paths(self.block(), argument, &update.config) {
+            if let Some(Value::String(text)) = other.get_mut(&path) {
+                text.push('x');
+            }
         }
-        (update.prior, update.plan) = (forgetful, plan);
-        Ok(true)
+        let plan = self.ask(Some(&update.prior), &other).await;
+        plan.is_ok_and(|plan| secrets::has_new(self.block(), argument, &update.prior.value, &plan.planned))
     }
 
     /// Whether the update brings a write-only value to the outside.

@@ -4,13 +4,14 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use marline_api::{
     config::{Settings, Trust},
+    form,
     mapping::Mapping,
 };
 use marline_managed::{
     Driver,
     driver::{Connection, Desired, Fault, FaultClass, Observed, Plan},
 };
-use marline_testkit::{Vault, programs};
+use marline_testkit::{Azure, Vault, programs};
 
 use super::{keycloak::Keycloak, *};
 
@@ -161,6 +162,49 @@ async fn a_secret_is_unsent_if_no_plan_has_it_and_the_read_shows_another() {
         }
     }
     assert_eq!(keycloak.passwords(), ["first"]);
+}
+
+#[tokio::test]
+async fn a_secret_that_cannot_change_in_place_is_unsent_if_the_provider_would_overlook_any_value() {
+    let azure = Azure::start().await.unwrap();
+    let login = azure.credentials();
+    let settings = json!({
+        "client_id": login["clientId"],
+        "client_secret": login["clientSecret"],
+        "tenant_id": login["tenantId"],
+        "subscription_id": login["subscriptionId"],
+        "use_cli": false,
+        "resource_provider_registrations": "none",
+        "features": {},
+    });
+    let mut plugin = Plugin { env: azure.env(), ..Plugin::new("azurerm", "4.74.0", settings) };
+    plugin.env.push(("ARM_PROVIDER_ENHANCED_VALIDATION".into(), "false".into()));
+    let subject = Subject::new(&plugin, "azurerm_linux_virtual_machine").await;
+    let group = "/subscriptions/00000000-0000-0000-0000-000000000000/resourceGroups/g/providers";
+    let arguments = json!({
+        "name": "m",
+        "resource_group_name": "g",
+        "location": "westeurope",
+        "size": "Standard_F2",
+        "admin_username": "app",
+        "admin_password": "New-password-1",
+        "network_interface_ids": [format!("{group}/Microsoft.Network/networkInterfaces/n")],
+        "os_disk": [{"caching": "None", "storage_account_type": "Standard_LRS"}],
+        "source_image_id": format!("{group}/Microsoft.Compute/images/i"),
+    });
+    // Planning needs no machine, only a state. The first value is what an import leaves there.
+    for (stored, expected) in
+        [("ignored-as-imported", (1, 0)), ("New-password-1", (0, 0)), ("Old-password-1", (0, 1))]
+    {
+        let own =
+            json!({"id": "m", "admin_password": stored, "priority": "Regular", "platform_fault_domain": -1});
+        let state = Observed { attributes: form::completed(own, &arguments), notes: json!({}) };
+        let password = BTreeSet::from(["admin_password".to_owned()]);
+        let desired =
+            Desired { arguments: arguments.as_object().unwrap(), enforce: &password, resend: &password };
+        let plan = done(subject.connection.plan(subject.type_name, Some(&state), desired).await);
+        assert_eq!((plan.unsent.len(), plan.replaces.len()), expected, "{stored}: {:?}", plan.replaces);
+    }
 }
 
 #[tokio::test]
