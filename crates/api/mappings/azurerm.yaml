@@ -78,3 +78,60 @@ resources:
       - arguments: [key_vault_id]
         matching: '([^0-9A-Za-z/-][^/]*|/)$'
         because: it must end in the name of a vault
+
+deletion:
+  # A vault keeps what is deleted in it for a while, unless the config has it purged.
+  azurerm_key_vault_secret:
+    holdsData: >-
+      '"purge_soft_deleted_secrets_on_destroy":false' not in settings.features | json
+  azurerm_key_vault_key:
+    holdsData: >-
+      '"purge_soft_deleted_keys_on_destroy":false' not in settings.features | json
+  azurerm_key_vault_certificate:
+    holdsData: >-
+      '"purge_soft_deleted_certificates_on_destroy":false' not in settings.features | json
+  azurerm_key_vault_access_policy: &access {holdsData: false}
+  azurerm_role_assignment: *access
+  azurerm_resource_group: &data {holdsData: true}
+  azurerm_key_vault: *data
+  azurerm_key_vault_managed_hardware_security_module: *data
+  azurerm_storage_account: *data
+  azurerm_storage_container: *data
+  azurerm_storage_blob: *data
+  azurerm_storage_share: *data
+  azurerm_storage_share_file: *data
+  azurerm_storage_queue: *data
+  azurerm_storage_table: *data
+  azurerm_storage_table_entity: *data
+  azurerm_storage_data_lake_gen2_*: *data
+  azurerm_managed_disk: *data
+  azurerm_snapshot: *data
+  azurerm_*_flexible_server: *data
+  azurerm_*_database: *data
+  azurerm_mssql_server: *data
+  azurerm_mssql_managed_instance: *data
+  azurerm_postgresql_server: *data
+  azurerm_cosmosdb_account: *data
+  azurerm_cosmosdb_*_container: *data
+  azurerm_cosmosdb_*_collection: *data
+  azurerm_cosmosdb_*_keyspace: *data
+  azurerm_cosmosdb_*table: *data
+  azurerm_cosmosdb_gremlin_graph: *data
+  azurerm_redis_cache: *data
+  azurerm_kusto_cluster: *data
+  azurerm_eventhub: *data
+  azurerm_eventhub_namespace: *data
+  azurerm_servicebus_namespace: *data
+  azurerm_servicebus_queue: *data
+  azurerm_servicebus_topic: *data
+  azurerm_servicebus_subscription: *data
+  azurerm_container_registry: *data
+  azurerm_log_analytics_workspace: *data
+  azurerm_recovery_services_vault: *data
+  azurerm_data_protection_backup_vault: *data
+  azurerm_netapp_volume: *data
+  azurerm_search_service: *data
+  azurerm_app_configuration: *data
+  azurerm_dns_zone: *data
+  azurerm_kubernetes_cluster: *data
+  azurerm_*_virtual_machine: *data

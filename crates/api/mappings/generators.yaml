@@ -4,3 +4,5 @@ config:
 resources:
   "*":
     repeatable: true
+deletion:
+  "*": {holdsData: false}

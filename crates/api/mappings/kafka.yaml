@@ -17,7 +17,6 @@ resources:
     group: topic
     id: "{{ name }}"
     perKey: [config]
-    handOver: true
 
   kafka_acl:
     group: acl
@@ -45,3 +44,10 @@ resources:
       username: "{{ name }}"
       password: "{{ password }}"
       brokers: "{{ settings.brokers | join(',') }}"
+
+deletion:
+  kafka_topic: {holdsData: true, system: name is startingwith '__'}
+  kafka_acl: {holdsData: false}
+  kafka_user:
+    holdsData: false
+    system: name == ((settings.sasl or {}).username or '')

@@ -7,3 +7,6 @@ resources:
   # A gateway has at most one global plugin of each name.
   kong_plugin:
     id: "{{ name }}"
+
+deletion:
+  kong_plugin: {holdsData: false}

@@ -62,6 +62,7 @@ resources:
 
   postgresql_grant:
     repeatable: true
+    expands: {privileges: ALL}
     claim: >-
       {{ [role, database, schema or '', object_type, (objects or []) | sort, (columns or []) | sort] }}
     references:
@@ -79,6 +80,7 @@ resources:
 
   postgresql_default_privileges:
     repeatable: true
+    expands: {privileges: ALL}
     claim: "{{ [role, database, schema or '', owner, object_type] }}"
     references:
       role: {to: postgresql_role}
@@ -89,3 +91,24 @@ resources:
 
   postgresql_*:
     refuse: [*stays-a-name]
+
+deletion:
+  postgresql_database:
+    holdsData: true
+    system: name in ['postgres', 'template0', 'template1', 'rdsadmin', settings.database or '']
+  postgresql_schema:
+    holdsData: true
+    system: name in ['public', 'information_schema'] or name is startingwith 'pg_'
+  # An extension takes its own tables along, and with `dropCascade` every column of its types.
+  postgresql_extension: {holdsData: true, system: name == 'plpgsql'}
+  postgresql_function: {holdsData: drop_cascade}
+  postgresql_server: {holdsData: drop_cascade}
+  postgresql_role:
+    holdsData: false
+    system: >-
+      name in ['postgres', settings.username or '', settings.database_username or '']
+      or name is startingwith 'pg_'
+    disable: {login: false}
+  postgresql_grant*: {holdsData: false}
+  postgresql_default_privileges: {holdsData: false}
+  postgresql_user_mapping: {holdsData: false}

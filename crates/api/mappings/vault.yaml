@@ -26,6 +26,7 @@ resources:
   vault_kv_secret_v2:
     id: "{{ mount | trim('/') }}/data/{{ name | trim('/') }}"
     claim: "{{ [namespace or '', mount | trim('/'), name | trim('/')] }}"
+    location: "{{ [namespace or '', mount | trim('/') ~ '/' ~ name | trim('/')] }}"
     references:
       mount: {to: vault_mount}
     refuse:
@@ -36,15 +37,66 @@ resources:
   vault_generic_secret:
     nameArgument: path
     id: "{{ path }}"
-    claim: "{{ [namespace or '', path | trim('/')] }}"
+    claim: &path "{{ [namespace or '', path | trim('/')] }}"
+    location: *path
+
+  vault_kv_secret:
+    claim: &bare-path "{{ [namespace or '', '', path] }}"
+    location: *path
+
+  # It is given the API's own path, in which a version 2 engine has `data` after the mount.
+  vault_generic_endpoint:
+    claim: *bare-path
+    location: "{{ [namespace or '', path | trim('/') | replace('/data/', '/')] }}"
 
   vault_auth_backend:
     nameArgument: path
     id: "{{ path | trim('/') }}"
     claim: "{{ [namespace or '', path | trim('/')] }}"
 
+  # Each of these is issued anew. The name among its arguments is that of the role which issues it.
+  vault_approle_auth_backend_role_secret_id: {}
+  vault_pki_secret_backend_cert: {}
+  vault_pki_secret_backend_sign: {}
+  vault_token: {}
+
+  vault_identity_entity_alias: &alias
+    claim: "{{ [namespace or '', mount_accessor, name] }}"
+  vault_identity_group_alias: *alias
+
   # Vault overwrites whatever stands at a path, so two objects must not mean the same one.
   vault_*:
     claim: >-
       {% if name or role_name or path %}{{
       [namespace or '', backend or mount or '', name or role_name or path] }}{% endif %}
+
+deletion:
+  vault_mount:
+    holdsData: true
+    system: path | trim('/') in ['sys', 'cubbyhole', 'identity']
+  vault_auth_backend:
+    holdsData: true
+    system: path | trim('/') == 'token'
+  vault_policy:
+    holdsData: false
+    system: name | lower in ['root', 'default']
+  # Otherwise only the latest version is deleted, and can be undeleted.
+  vault_kv_secret_v2: {holdsData: delete_all_versions}
+  vault_kv_secret: &data {holdsData: true}
+  vault_generic_secret: *data
+  vault_namespace: *data
+  vault_*_auth_backend: *data
+  vault_*_secret_backend: *data
+  vault_database_secrets_mount: *data
+  vault_transit_secret_backend_key: *data
+  vault_pki_secret_backend_key: *data
+  vault_pki_secret_backend_issuer: *data
+  vault_pki_secret_backend_root_cert: *data
+  vault_ssh_secret_backend_ca: *data
+  vault_managed_keys: *data
+  vault_*_role: &access {holdsData: false}
+  vault_*_role_secret_id: *access
+  vault_*_auth_backend_user: *access
+  vault_*_auth_backend_group: *access
+  vault_identity_*: *access
+  vault_token: *access

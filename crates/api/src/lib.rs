@@ -9,6 +9,7 @@ pub mod confirmation;
 pub mod form;
 pub mod inputs;
 pub mod installation;
+pub mod kept;
 pub mod managed;
 pub mod mapping;
 pub mod meta;

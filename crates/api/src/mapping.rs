@@ -1,5 +1,7 @@
 //! Mappings: what a provider's schema cannot say, as data. `docs/mappings.md` describes the format.
 
+mod deletion;
+
 use std::{collections::BTreeMap, sync::LazyLock};
 
 use marline_template::jinja::bounds;
@@ -8,6 +10,7 @@ use regex_lite::Regex;
 use serde::{Deserialize, Deserializer, de::Error};
 use wildmatch::WildMatch;
 
+pub use self::deletion::Deletion;
 use crate::{
     Json, JsonMap,
     meta::Strings,
@@ -31,6 +34,8 @@ pub struct Mapping {
     pub config: ConfigMapping,
     /// About its resource types, by name or pattern.
     pub resources: BTreeMap<String, TypeMapping>,
+    /// About deleting them, by name or pattern.
+    pub deletion: BTreeMap<String, Deletion>,
 }
 
 /// What a mapping says about a provider's settings.
@@ -103,6 +108,8 @@ pub struct TypeMapping {
     pub external_name: Option<Text>,
     /// What only one object may own; by default the import id.
     pub claim: Option<Text>,
+    /// Where it lies, if other types can name the same thing.
+    pub location: Option<Text>,
     /// Gives nothing if the attributes are of a resource that does not exist, for reads that never say so.
     pub exists: Option<Text>,
     /// Arguments that an import cannot read. They are taken to be as the spec says.
@@ -113,10 +120,12 @@ pub struct TypeMapping {
     pub versioned: bool,
     /// Whether it is nothing but its arguments, so that objects which agree on them share it. Needs an `id`.
     pub shared: bool,
-    /// Whether it outlives its owner while another object has its external name.
+    /// Has no effect, since every type is handed over. Stored mappings may have it.
     pub hand_over: bool,
     /// Maps whose keys are set one by one. A key that has been removed goes to the driver as null.
     pub per_key: Vec<String>,
+    /// Lists, each with a word that a read shows as the items which it stands for.
+    pub expands: BTreeMap<String, String>,
     /// Secret arguments that get a random value at creation if the spec gives none.
     pub generate: Vec<String>,
     /// What users should know about a resource with these attributes, although it matches its spec.

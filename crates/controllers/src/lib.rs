@@ -9,7 +9,7 @@ pub mod rule;
 pub mod templated_secret;
 mod workload;
 
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::{path::PathBuf, pin::pin, sync::Arc, time::Duration};
 
 use futures::{FutureExt, future::join_all};
 use marline_api::{Json, installation::Roster, status::Reason};
@@ -17,7 +17,10 @@ use marline_runtime::{
     Controller, Failure, Runtime, Tasks, backoff,
     crds::{self, Installer},
 };
-use tokio::{sync::oneshot, time::sleep};
+use tokio::{
+    sync::oneshot,
+    time::{sleep, timeout},
+};
 use tracing::warn;
 
 use crate::{provider::Providers, rule::Rules, templated_secret::TemplatedSecrets, workload::Workloads};
@@ -110,10 +113,16 @@ impl Controllers {
         tokio::join!(self.workloads_known(), providers.tried());
     }
 
-    /// Lets their work finish.
-    pub async fn close(&self) {
-        self.tasks.stop().await;
-        tokio::join!(self.providers.close(), self.rules.close());
+    /// Lets their work finish. Changes outside that are still under way after `patience` are asked to end.
+    pub async fn close(&self, patience: Duration) {
+        let mut close = pin!(async {
+            self.tasks.stop().await;
+            tokio::join!(self.providers.close(), self.rules.close());
+        });
+        if timeout(patience, &mut close).await.is_err() {
+            self.providers.interrupt();
+            close.await;
+        }
     }
 
     async fn workloads_known(&self) {

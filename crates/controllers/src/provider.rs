@@ -25,7 +25,7 @@ use marline_api::{
     resource::Resource,
     status::{Problem, READY, Reason, Status},
 };
-use marline_managed::release_configs;
+use marline_managed::{Owners, release_configs};
 use marline_refs::{Access, Id};
 use marline_runtime::{Controller, Failure, Limits, Object, Objects, Runtime, Tasks};
 use parking_lot::Mutex;
@@ -44,6 +44,7 @@ pub struct Providers {
     objects: Arc<Objects<Spec>>,
     plugin_dir: PathBuf,
     serving: Mutex<HashMap<Id, Arc<Serving>>>,
+    owners: Arc<Owners>,
     /// What each Provider last asked for, so that one which is refused need not be loaded for every retry.
     latest: Mutex<HashMap<Id, Arc<Release>>>,
     /// Held while a Provider takes kinds, so that two cannot take the same.
@@ -66,6 +67,7 @@ impl Providers {
             objects,
             plugin_dir: plugin_dir.to_owned(),
             serving: Mutex::default(),
+            owners: Arc::default(),
             latest: Mutex::default(),
             taking: Default::default(),
             tried: watch::Sender::default(),
@@ -98,6 +100,11 @@ impl Providers {
     pub fn are_watched(&self) -> bool {
         let (has_run, serving) = (self.tried.borrow().is_some(), self.serving.lock());
         has_run && self.objects.all().iter().all(|object| serving.contains_key(&object.id))
+    }
+
+    /// Asks the changes under way to end now, each with what it has done so far.
+    pub fn interrupt(&self) {
+        self.owners.interrupt();
     }
 
     /// Lets the reconciles of all their resources finish, and ends their processes.

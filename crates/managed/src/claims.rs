@@ -3,11 +3,31 @@
 
 use std::collections::HashMap;
 
+use marline_api::{JsonMap, catalog::ManagedType};
 use marline_refs::Id;
 use parking_lot::Mutex;
 
+use crate::state::digest;
+
 /// How a claim begins that several objects may hold.
 pub const SHARED: &str = "shared-";
+
+/// What tells the resource with these arguments or attributes from the others of its type in its system.
+pub fn name_of(ty: &ManagedType, values: &JsonMap, settings: &JsonMap) -> Option<String> {
+    match ty.mapping.claim.as_ref().or(ty.mapping.id.as_ref()) {
+        Some(claim) => claim.render(values, settings),
+        None => Some(values.get("id").filter(|_| !ty.mapping.repeatable)?.as_str()?.to_owned()),
+    }
+}
+
+/// The claim that all objects share which may mean that resource, as any type and in any system.
+pub fn location_of(ty: &ManagedType, values: &JsonMap, settings: &JsonMap) -> Option<String> {
+    let digest = match &ty.mapping.location {
+        Some(location) => digest(&["location", &location.render(values, settings)?]),
+        None => digest(&["location", &ty.name, &name_of(ty, values, settings)?]),
+    };
+    Some(format!("{SHARED}{digest}"))
+}
 
 #[derive(Default)]
 pub struct Claims(Mutex<HashMap<String, Holders>>);
@@ -46,10 +66,27 @@ impl Claims {
         let mut table = self.0.lock();
         let holders = table.entry(claim.to_owned()).or_default();
         holders.rival(claim, object, &exists).map_or(Ok(()), Err)?;
-        holders.objects.retain(|holder| holder != object && exists(holder));
-        holders.objects.push(object.clone());
+        holders.objects.retain(|holder| holder == object || exists(holder));
+        if !holders.objects.contains(object) {
+            holders.objects.push(object.clone());
+        }
         holders.is_closed = false;
         Ok(())
+    }
+
+    /// Those that have held the shared `claim` for longer than `object`.
+    pub fn seniors(&self, claim: &str, object: &Id, exists: impl Fn(&Id) -> bool) -> Vec<Id> {
+        let table = self.0.lock();
+        let holders = table.get(claim).into_iter().flat_map(|holders| &holders.objects);
+        holders.take_while(|holder| *holder != object).filter(|holder| exists(holder)).cloned().collect()
+    }
+
+    /// Takes all claims from the objects that are `meant`.
+    pub fn release_all(&self, meant: impl Fn(&Id) -> bool) {
+        self.0.lock().retain(|_, holders| {
+            holders.objects.retain(|holder| !meant(holder));
+            !holders.objects.is_empty()
+        });
     }
 
     /// Says whether `object` is the last user of `claim`. If so it has it alone until it releases it; if not,

@@ -1,6 +1,7 @@
 //! ProviderConfigs and ClusterProviderConfigs: their settings, their connections and their protection.
 
 mod controller;
+pub mod link;
 mod links;
 mod usages;
 
@@ -11,6 +12,7 @@ use marline_api::{
     catalog::Catalog,
     config::{Ambient, IN_USE, Settings, Spec},
     inputs::{Inputs, Unresolved},
+    managed::ALLOW_DELETE,
     status::{Problem, Reason},
 };
 use marline_refs::{ALLOW_NAMESPACES, Id, Kind};
@@ -19,7 +21,7 @@ use tokio::sync::RwLock;
 
 pub use self::{
     controller::{ConfigController, release_configs},
-    links::Link,
+    link::Link,
 };
 use self::{links::Links, usages::Usages};
 use crate::{Driver, state::State};
@@ -53,12 +55,13 @@ impl Configs {
                 edges
             })
         });
+        let waker = runtime.clone();
         Self {
             runtime: runtime.clone(),
             catalog: catalog.clone(),
             kinds,
             usages: Usages::watch(runtime, catalog, served, tasks),
-            links: Links::new(driver, catalog.clone()),
+            links: Links::new(driver, catalog.clone(), move |config| waker.wake(config)),
             releasing: PerKey::default(),
         }
     }
@@ -137,6 +140,11 @@ impl Configs {
             State::of(&self.runtime, id).save(&link.settings, &[]).await?;
         }
         Ok(())
+    }
+
+    /// Whether the config `id` lets the deletions of its users destroy data.
+    pub fn allows_delete(&self, id: &Id) -> bool {
+        self.find(id).is_ok_and(|(_, config)| config.meta.switch(ALLOW_DELETE) == Ok(Some(true)))
     }
 
     /// The settings of `config`, one of `objects`.

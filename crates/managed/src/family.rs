@@ -8,17 +8,19 @@ use std::{
 
 use futures::future::join_all;
 use marline_api::{
+    JsonMap,
     catalog::{Catalog, ManagedType},
     managed::Spec,
+    mapping::{Deletion, Mapping},
     resource::{Resource, Scope},
 };
 use marline_refs::{Access, Id, Kind};
 use marline_runtime::{Failure, Object, Objects, Runtime, Tasks};
 use tokio::{sync::watch, time::Instant};
+use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Driver,
-    claims::Claims,
+    Driver, Owners,
     config::{ConfigController, Configs, Link},
     driver::Connection,
     resource::ResourceController,
@@ -31,9 +33,12 @@ pub struct Family {
     pub catalog: Arc<Catalog>,
     pub(crate) runtime: Arc<Runtime>,
     pub(crate) configs: Configs,
-    pub(crate) claims: Claims,
-    /// Whether its driver [batches](Driver::batches).
-    pub(crate) batches: bool,
+    pub(crate) owners: Arc<Owners>,
+    pub(crate) driver: Arc<dyn Driver>,
+    /// The mapping that Marline ships for the provider. What it says about deletion holds beside a user's own.
+    shipped: Mapping,
+    /// Cancelled when the changes under way have to end, since the process is about to.
+    pub(crate) interrupted: CancellationToken,
     started: Instant,
     /// The kinds that Marline reconciles.
     pub(crate) served: Vec<(Arc<ManagedType>, Arc<Objects<Spec>>)>,
@@ -51,6 +56,7 @@ impl Family {
         catalog: Arc<Catalog>,
         driver: Arc<dyn Driver>,
         foreign: &HashSet<Kind>,
+        owners: Arc<Owners>,
     ) -> Arc<Self> {
         let tasks = Tasks::default();
         let mut served = Vec::new();
@@ -70,19 +76,22 @@ impl Family {
                 served.push((ty, objects));
             }
         }
-        let batches = driver.batches();
-        let configs = Configs::watch(runtime, &catalog, driver, kinds.keys().cloned().collect(), &tasks);
+        let configs =
+            Configs::watch(runtime, &catalog, driver.clone(), kinds.keys().cloned().collect(), &tasks);
         for target in catalog.types.iter().flat_map(|ty| ty.targets()) {
             kinds
                 .entry(target.kind.clone())
                 .or_insert_with(|| Objects::observed(runtime, target.clone(), &tasks));
         }
+        let shipped = Mapping::parse(catalog.provider.shipped_mapping()).unwrap_or_default();
         Arc::new(Self {
             catalog,
             runtime: runtime.clone(),
             configs,
-            claims: Claims::default(),
-            batches,
+            owners,
+            driver,
+            shipped: Mapping { deletion: shipped.deletion, ..Mapping::default() },
+            interrupted: CancellationToken::new(),
             started: Instant::now(),
             served,
             kinds,
@@ -97,17 +106,50 @@ impl Family {
         join_all(self.configs.kinds().iter().map(|objects| objects.served())).await;
     }
 
-    /// Returns once all objects and their claims are known.
-    pub async fn catch_up(&self) -> Result<(), Failure> {
+    /// Returns once all objects, their claims and what was kept are known.
+    pub async fn catch_up(self: &Arc<Self>) -> Result<(), Failure> {
         join_all(self.kinds.values().map(|objects| objects.known())).await;
         self.configs.known().await;
-        let take = |holder: Id, claims: Vec<&str>| {
-            for claim in claims {
-                // Should two records hold one claim, the second finds out when it is reconciled.
-                self.claims.take(claim, &holder, |id| self.is_served(id)).ok();
+        // Another Provider of the same source has kinds of the same names, and may be slower to load.
+        let is_twin = |kind: &Kind| self.kinds.keys().any(|own| own.name == kind.name);
+        let mut holders: HashMap<Kind, Vec<(Id, Vec<String>)>> = HashMap::new();
+        let note = |holder: Id, claims: Vec<&str>| {
+            if is_twin(&holder.kind) && !claims.is_empty() {
+                let claims = claims.into_iter().map(str::to_owned).collect();
+                holders.entry(holder.kind.clone()).or_default().push((holder, claims));
             }
         };
-        state::each(&self.runtime, take).await
+        tokio::try_join!(state::each(&self.runtime, note), self.owners.kept.load(&self.runtime))?;
+        for (kind, holders) in &mut holders {
+            if self.kinds.contains_key(kind) {
+                holders.retain(|(holder, _)| self.get(holder).is_some());
+            } else if self.owners.family(kind).is_none() {
+                let existing = self.list(kind).await?;
+                holders.retain(|(holder, _)| existing.contains(holder));
+            }
+        }
+
+        // A family at work has its claims in the table, and they may have changed since the list.
+        holders.retain(|kind, _| self.owners.family(kind).is_none());
+        self.owners.claims.release_all(|holder| self.serves(&holder.kind));
+        for (holder, claims) in holders.into_values().flatten() {
+            for claim in claims {
+                // Should two records hold one claim, the second finds out when it is reconciled.
+                self.owners.claims.take(&claim, &holder, |id| self.owners.exists(id)).ok();
+            }
+        }
+        self.owners.join(self);
+        Ok(())
+    }
+
+    /// The objects of another Provider's `kind`. One that Marline may not list is not served, and has none.
+    async fn list(&self, kind: &Kind) -> Result<HashSet<Id>, Failure> {
+        let client = &self.runtime.client;
+        let Some(resource) = client.discover(kind).await? else { return Ok(HashSet::new()) };
+        match client.find(&resource, usize::MAX, |_| true).await {
+            Err(error) if error.code == 403 => Ok(HashSet::new()),
+            found => Ok(found?.iter().map(|meta| kind.id(&meta.namespace, &meta.name)).collect()),
+        }
     }
 
     /// Reconciles its objects until stopped.
@@ -128,6 +170,7 @@ impl Family {
     /// Lets the reconciles under way finish, then closes its watches and connections.
     pub async fn stop(&self) {
         self.tasks.stop().await;
+        self.owners.leave(self);
         self.served.iter().for_each(|(_, objects)| objects.retire());
         self.configs.close();
     }
@@ -152,7 +195,7 @@ impl Family {
     /// When a resource that has just been looked at is due again. Polls are spread out, unless they batch.
     pub(crate) fn next_poll(&self, interval: Duration) -> Instant {
         let now = Instant::now();
-        if !self.batches {
+        if !self.driver.batches() {
             return now + interval.mul_f32(0.95 + fastrand::f32() / 10.0);
         }
         now + interval - Duration::from_nanos_u128((now - self.started).as_nanos() % interval.as_nanos())
@@ -160,7 +203,7 @@ impl Family {
 
     /// Frees `claim` of `owner`, and tells those who are waiting for something of its.
     pub(crate) fn release(&self, claim: &str, owner: &Id) {
-        self.claims.release(claim, owner);
+        self.owners.claims.release(claim, owner);
         self.runtime.consumers(Access::Observes, owner).iter().for_each(|rival| self.runtime.wake(rival));
     }
 
@@ -172,7 +215,19 @@ impl Family {
         self.kinds.get(&id.kind)?.get(id)
     }
 
-    pub(crate) fn is_served(&self, id: &Id) -> bool {
-        self.get(id).is_some()
+    pub(crate) fn serves(&self, kind: &Kind) -> bool {
+        self.served.iter().any(|(_, objects)| objects.resource.kind == *kind)
+    }
+
+    /// What the user's mapping, or else the shipped one, says about deleting resources of `ty`.
+    pub(crate) fn deletion(&self, ty: &ManagedType) -> Option<&Deletion> {
+        self.catalog.mapping.deletion_of(&ty.name).or_else(|| self.shipped.deletion_of(&ty.name))
+    }
+
+    /// What the driver or the mapping calls the outside system that `link` leads to.
+    pub(crate) fn endpoint(&self, link: &Link) -> Option<String> {
+        let mapped =
+            || self.catalog.mapping.config.endpoint.as_ref()?.render(&JsonMap::new(), &link.settings.values);
+        link.endpoint().map(str::to_owned).or_else(mapped)
     }
 }

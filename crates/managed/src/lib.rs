@@ -5,13 +5,20 @@
 
 mod claims;
 mod config;
+mod digests;
 pub mod driver;
 mod family;
+mod fate;
+mod kept;
 mod own_login;
+mod owners;
 mod record;
 mod redact;
 mod resource;
+mod spelling;
 mod stand_in;
 mod state;
 
-pub use crate::{config::release_configs, driver::Driver, family::Family, stand_in::stand_in};
+pub use crate::{
+    config::release_configs, driver::Driver, family::Family, owners::Owners, stand_in::stand_in,
+};

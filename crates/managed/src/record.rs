@@ -1,13 +1,12 @@
 //! What is remembered about a managed resource, and what follows from it. No I/O.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use marline_api::{Json, JsonMap, catalog::ManagedType};
 use marline_refs::Id;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 
-use crate::{driver::Observed, own_login::OwnLogin};
+use crate::{driver::Observed, own_login::OwnLogin, spelling::is_empty};
 
 /// The content of a resource's state Secret.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -37,6 +36,18 @@ pub struct Record {
     /// The connection Secrets that may exist. Each is on record before it is written, so no rename leaves one.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub connection_secrets: BTreeSet<Id>,
+    /// The error of a create that failed after the resource had come to exist.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tainted: Option<String>,
+    /// Whether the last create is known to have ended, whatever the object's annotations say.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub create_failed: bool,
+    /// While a deletion keeps the resource from logging in: the arguments that undo that.
+    #[serde(skip_serializing_if = "JsonMap::is_empty")]
+    pub restore: JsonMap,
+    /// How the resource differed from its arguments right after they were written.
+    #[serde(skip_serializing_if = "ReadBack::is_empty")]
+    pub read_back: ReadBack,
     /// The resource as last read, or as a change that succeeded left it.
     pub observed: Option<Observed>,
 }
@@ -49,6 +60,38 @@ pub struct Binding {
     pub config: Option<Id>,
     /// The outside system that the config leads to.
     pub endpoint: String,
+}
+
+/// What a write did not put right. While a read shows the same, writing again would be of no use.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ReadBack {
+    /// The resource was not there.
+    pub is_missing: bool,
+    /// The password did not log in.
+    pub is_login_refused: bool,
+    /// The arguments that the driver would still change.
+    pub differences: BTreeMap<String, Difference>,
+}
+
+/// An argument that does not read as it was written.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Difference {
+    pub shown: Json,
+    /// Whether that is only another spelling.
+    pub is_applied: bool,
+}
+
+impl ReadBack {
+    fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    /// The arguments that have not taken effect.
+    pub fn unapplied(&self) -> impl Iterator<Item = &String> {
+        self.differences.iter().filter(|(_, difference)| !difference.is_applied).map(|(name, _)| name)
+    }
 }
 
 /// What a change to some arguments amounts to.
@@ -89,9 +132,7 @@ impl Record {
             .cloned()
             .collect();
         let differing = ever_set.iter().filter(|name| self.differs(name, arguments));
-        let is_secret =
-            |name: &String| ty.fields.iter().any(|field| field.argument == *name && field.has_secret());
-        let (resend, public): (BTreeSet<_>, _) = differing.cloned().partition(is_secret);
+        let (resend, public): (BTreeSet<_>, _) = differing.cloned().partition(|name| is_secret(ty, name));
         let is_rotation = public.is_empty() && !resend.is_empty() && !self.arguments.is_empty();
         Change { enforce: if is_rotation { resend.clone() } else { ever_set }, resend, is_rotation }
     }
@@ -129,23 +170,40 @@ impl Record {
 
     /// Notes what the resource is like. Providers waver between null and empty, which is not worth a write.
     pub fn observe(&mut self, new: Observed) {
-        let is_same = |old: &Observed| old.notes == new.notes && is_alike(&old.attributes, &new.attributes);
-        if !self.observed.as_ref().is_some_and(is_same) {
+        let is_as_before =
+            |old: &Observed| old.notes == new.notes && is_alike(&old.attributes, &new.attributes);
+        if !self.observed.as_ref().is_some_and(is_as_before) {
             self.observed = Some(new);
         }
     }
 
-    fn differs(&self, name: &str, arguments: &JsonMap) -> bool {
+    /// Forgets the differences that a write may now mend: those whose argument or whose reading has changed.
+    pub fn review_differences(&mut self, arguments: &JsonMap, attributes: &JsonMap) {
+        let mut differences = std::mem::take(&mut self.read_back.differences);
+        differences.retain(|name, difference| {
+            !self.differs(name, arguments)
+                && attributes.get(name).is_some_and(|now| is_same(now, &difference.shown))
+        });
+        self.read_back.differences = differences;
+    }
+
+    /// Whether the argument `name` may not be as in `arguments` outside.
+    pub fn differs(&self, name: &str, arguments: &JsonMap) -> bool {
         self.pending.contains_key(name) || arguments.get(name) != self.arguments.get(name)
     }
 }
 
+/// Whether the argument `name` is secret, or holds something that is.
+pub fn is_secret(ty: &ManagedType, name: &str) -> bool {
+    ty.fields.iter().any(|field| field.argument == name && field.has_secret())
+}
+
 fn is_alike(old: &JsonMap, new: &JsonMap) -> bool {
-    let is_empty = |value: &Json| value.is_null() || *value == json!([]) || *value == json!({});
-    old.len() == new.len()
-        && old.iter().all(|(name, old)| {
-            new.get(name).is_some_and(|new| old == new || (is_empty(old) && is_empty(new)))
-        })
+    old.len() == new.len() && old.iter().all(|(name, old)| new.get(name).is_some_and(|new| is_same(old, new)))
+}
+
+fn is_same(old: &Json, new: &Json) -> bool {
+    old == new || (is_empty(old) && is_empty(new))
 }
 
 #[cfg(test)]
@@ -158,6 +216,7 @@ mod tests {
         mapping::Mapping,
         provider,
     };
+    use serde_json::json;
 
     use super::*;
 

@@ -5,13 +5,19 @@ mod create;
 mod delete;
 mod generated;
 mod intent;
+mod journal;
+mod keep;
 mod login;
+mod namesakes;
 mod order;
 mod outside;
 mod ownership;
 mod preview;
 mod publish;
+mod read_back;
+mod reconnect;
 mod references;
+mod replace;
 mod sharing;
 mod status;
 mod sweep;
@@ -24,7 +30,7 @@ use marline_api::{
     catalog::ManagedType,
     confirmation::CONFIRMS,
     managed::{self, Policies, Spec, reference::Resolved},
-    status::{READY, Reason, SYNCED},
+    status::{Problem, READY, Reason, SYNCED},
 };
 use marline_refs::{Access, Edge, Id, Stamp};
 use marline_runtime::{Controller, Failure, Limits, Object, Objects, Severity};
@@ -34,9 +40,11 @@ use tokio::{
     time::{Instant, timeout},
 };
 
+use self::read_back::Repairs;
 use crate::{Family, record::Record, state::State};
 
 const CONNECTION_SECRET: &str = "connectionSecret";
+const HANDLED_REQUEST: &str = "lastHandledReconcileAt";
 /// A change that takes longer than this is reported as under way.
 const PATIENCE: Duration = Duration::from_secs(1);
 
@@ -62,6 +70,9 @@ struct Memory {
     interval: Duration,
     /// The claims that it has in the table.
     claims: Vec<String>,
+    repairs: Option<Box<Repairs>>,
+    /// When it was first its turn to be deleted.
+    deleting_since: Option<Instant>,
 }
 
 /// One reconcile of one resource.
@@ -89,6 +100,10 @@ struct Findings {
     /// The Secret it wrote the connection details to, if it got that far.
     connection_secret: Option<Option<Id>>,
     is_absent: bool,
+    /// Whether the time for this look has come by itself.
+    is_poll: bool,
+    /// Why a new secret value was not sent, if one was not.
+    unsent: Option<Problem>,
 }
 
 impl ResourceController {
@@ -123,18 +138,7 @@ impl ResourceController {
         policies: Policies,
         memory: &'a mut Memory,
     ) -> Pass<'a> {
-        let Self { family, ty, objects, .. } = self;
-        Pass {
-            family,
-            ty,
-            objects,
-            object,
-            spec,
-            policies,
-            memory,
-            findings: Findings::default(),
-            working: None,
-        }
+        Pass::new(&self.family, &self.ty, &self.objects, object, spec, policies, memory)
     }
 
     /// Runs `pass`, and says `Waiting` meanwhile if its change is slow.
@@ -198,7 +202,7 @@ impl Controller for ResourceController {
 
     /// A batch is as large as the passes under way. More would only queue at the API server.
     fn limits(&self) -> Limits {
-        Limits { lane: if self.family.batches { 32 } else { 10 }, total: 200 }
+        Limits { lane: if self.family.driver.batches() { 32 } else { 10 }, total: 200 }
     }
 
     async fn reconcile(&self, object: &Object<Spec>) -> Result<Option<Duration>, Failure> {
@@ -211,7 +215,7 @@ impl Controller for ResourceController {
         let Some(policies) = spec.policies(&object.meta) else {
             return self.pause(object).await.map(|()| None);
         };
-        if self.family.batches {
+        if self.family.driver.batches() {
             Box::pin(self.sweep(&object.id)).await;
         }
         let mut memory = match self.recall(object).await {
@@ -243,7 +247,29 @@ impl Controller for ResourceController {
     }
 }
 
-impl Pass<'_> {
+impl<'a> Pass<'a> {
+    fn new(
+        family: &'a Family,
+        ty: &'a ManagedType,
+        objects: &'a Objects<Spec>,
+        object: &'a Object<Spec>,
+        spec: &'a Spec,
+        policies: Policies,
+        memory: &'a mut Memory,
+    ) -> Self {
+        Self {
+            family,
+            ty,
+            objects,
+            object,
+            spec,
+            policies,
+            memory,
+            findings: Findings::default(),
+            working: None,
+        }
+    }
+
     fn state(&self) -> State<'_> {
         State::of(&self.family.runtime, &self.object.id)
     }

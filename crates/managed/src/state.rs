@@ -56,28 +56,42 @@ impl<'a> State<'a> {
         if stored.as_ref().is_some_and(|stored| stored.holds(STATE_KEY, document.as_bytes())) {
             return Ok(());
         }
-        let secret = json!({
-            "metadata": {
-                "name": self.secret.name,
-                // A write that arrives late, as a deposed leader's can, must not undo a newer one.
-                "resourceVersion": stored.as_ref().map(|stored| stored.meta.resource_version.to_string()),
-                "labels": {STATE_LABEL: "true"},
-                "annotations": {OBJECT: json!(self.object).to_string(), CLAIMS: claims.join(",")},
-            },
-            "type": STATE_TYPE,
-            "data": {STATE_KEY: BASE64_STANDARD.encode(document)},
+        let metadata = json!({
+            "labels": {STATE_LABEL: "true"},
+            "annotations": {OBJECT: json!(self.object).to_string(), CLAIMS: claims.join(",")},
         });
-        let verb = if stored.is_some() { Method::PATCH } else { Method::POST };
-        let saved = self.runtime.write_secret(self.object, verb, &self.secret, &secret).await;
-        saved.map_err(|failure| failure.map(|problem| problem.within("cannot save the state")))
+        let version = stored.map(|stored| stored.meta.resource_version);
+        write(self.runtime, self.object, &self.secret, version, metadata, &document).await
     }
 
     pub async fn delete(&self) -> Result<(), Failure> {
-        if let Some(secret) = self.runtime.fetch(&self.secret).await? {
-            self.runtime.delete_secret(&secret).await?;
-        }
-        Ok(())
+        delete(self.runtime, &self.secret).await
     }
+}
+
+/// Has `writer` store `document` in the Secret `id`, which is at `version` if it exists.
+pub async fn write(
+    runtime: &Arc<Runtime>,
+    writer: &Id,
+    id: &Id,
+    version: Option<u64>,
+    mut metadata: Json,
+    document: &str,
+) -> Result<(), Failure> {
+    metadata["name"] = json!(id.name);
+    // A write that arrives late, as a deposed leader's can, must not undo a newer one.
+    metadata["resourceVersion"] = json!(version.map(|version| version.to_string()));
+    let secret = json!({"metadata": metadata, "type": STATE_TYPE, "data": {STATE_KEY: BASE64_STANDARD.encode(document)}});
+    let verb = if version.is_some() { Method::PATCH } else { Method::POST };
+    let saved = runtime.write_secret(writer, verb, id, &secret).await;
+    saved.map_err(|failure| failure.map(|problem| problem.within("cannot save the state")))
+}
+
+pub async fn delete(runtime: &Arc<Runtime>, id: &Id) -> Result<(), Failure> {
+    if let Some(secret) = runtime.fetch(id).await? {
+        runtime.delete_secret(&secret).await?;
+    }
+    Ok(())
 }
 
 /// Tells `each` of every object that has a state, and of the claims that it holds.
@@ -94,7 +108,7 @@ pub async fn each(runtime: &Runtime, mut each: impl FnMut(Id, Vec<&str>)) -> Res
 
 /// A short name for `parts`, which holds none of them.
 pub fn digest(parts: &[&str]) -> String {
-    Sha256::digest(json!(parts).to_string())[..16].iter().map(|byte| format!("{byte:02x}")).collect()
+    hex::encode(&Sha256::digest(json!(parts).to_string())[..16])
 }
 
 /// Reads the document of the state Secret `secret`.

@@ -6,6 +6,7 @@ mod crd;
 mod crds;
 mod dependants;
 mod graph;
+mod kept;
 mod logging;
 mod options;
 mod output;
@@ -33,6 +34,8 @@ enum Command {
     Wait(wait::Args),
     /// Give a key of a Secret a fresh random value, and wait for all to follow
     Rotate(rotate::Args),
+    /// List the outside resources that were kept when their objects went, or forget one
+    Kept(kept::Args),
     /// Print CustomResourceDefinitions: Marline's own, or a provider's
     Crds(crds::Args),
     /// Take a kind over from the controller that has it now
@@ -68,6 +71,7 @@ async fn main() -> ExitCode {
             clap_complete::generate(shell, &mut Command::command(), "marline", &mut script);
             output::print(&String::from_utf8_lossy(&script)).map(|()| ExitCode::SUCCESS)
         }
+        Command::Kept(args) => kept::run(args).await,
         Command::Crds(args) => crds::run(args).await,
         Command::Adopt(args) => adopt::run(args).await,
         Command::Check(args) => check::run(args).await,

@@ -95,8 +95,11 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         info!("stopping");
         // A standby has nothing to finish.
         if let Some((_, controllers)) = started.filter(|(runtime, _)| runtime.is_active()) {
+            // The last part is for interrupted changes to return, and for their results to be saved.
+            let drain = Duration::from_secs(drain_seconds);
+            let patience = drain.saturating_sub(Duration::from_secs(6)).max(drain / 3);
             tokio::select! {
-                drained = timeout(Duration::from_secs(drain_seconds), controllers.close()) => {
+                drained = timeout(drain, controllers.close(patience)) => {
                     drained.unwrap_or_else(|_| warn!("left some changes unfinished"));
                 }
                 () = stop_signal() => {}

@@ -30,8 +30,13 @@ impl Providers {
             };
             let others =
                 catalog.resources().map(|other| other.kind.clone()).filter(|other| other != kind).collect();
-            let family =
-                Family::watch(&self.objects.runtime, catalog.clone(), driver.driver.clone(), &others);
+            let family = Family::watch(
+                &self.objects.runtime,
+                catalog.clone(),
+                driver.driver.clone(),
+                &others,
+                Default::default(),
+            );
             let caught_up = family.catch_up().await;
             let previews = if caught_up.is_ok() { family.preview(resource).await } else { Vec::new() };
             family.stop().await;

@@ -59,8 +59,13 @@ impl Providers {
         }
         self.stop(id).await;
         let driver = &release.driver;
-        let family =
-            Family::watch(&self.objects.runtime, driver.catalog.clone(), driver.driver.clone(), foreign);
+        let family = Family::watch(
+            &self.objects.runtime,
+            driver.catalog.clone(),
+            driver.driver.clone(),
+            foreign,
+            self.owners.clone(),
+        );
         let serving =
             Serving { release: release.clone(), family, foreign: foreign.clone(), working: OnceCell::new() };
         let start = async {

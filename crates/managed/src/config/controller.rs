@@ -51,14 +51,18 @@ impl Controller for ConfigController {
         }
         let users = self.users(config);
         if users == 0 {
-            configs.links.remove(&config.id);
+            configs.links.close(&config.id);
         } else {
             configs.links.review(&config.id, None);
         }
         if self.is_ours() {
             let named =
                 settings.as_ref().map(|settings| settings.edges(&config.id, &self.family.catalog)).ok();
-            let outcome = settings.map(|_| (Reason::Available, String::new()));
+            let outcome = match (settings, configs.links.fault(&config.id)) {
+                (Err(failure), _) => Err(failure),
+                (Ok(_), Some(fault)) => Err(fault.into()),
+                (Ok(_), None) => Ok((Reason::Available, String::new())),
+            };
             let conclusion = self.objects.conclude(config, READY, outcome, |status| {
                 status.set("users", users);
                 if let Some(named) = named {

@@ -1,4 +1,4 @@
-//! One warm connection for each config, opened when needed and replaced when its settings change.
+//! One warm link for each config: opened when needed, and renewed when it is old, failing or outdated.
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
@@ -11,67 +11,70 @@ use marline_api::{
 use marline_refs::Id;
 use marline_runtime::Failure;
 use parking_lot::Mutex;
-use tokio::{
-    sync::OnceCell,
-    time::{Instant, timeout},
-};
-use tokio_util::sync::CancellationToken;
+use tokio::time::{Instant, timeout};
 
+use super::link::{FAILURE_LIFE, Link};
 use crate::{
     Driver,
-    driver::{Connection, Fault, FaultClass},
+    driver::{Connection, Fault},
     redact::redact,
 };
 
 /// Longer than the default poll interval, so that a config in ordinary use stays warm.
 const IDLE_LIMIT: Duration = Duration::from_mins(15);
-/// How long a failure to connect stands for all of a config's users.
-const FAILURE_LIFE: Duration = Duration::from_secs(2);
-const READ_DEADLINE: Duration = Duration::from_mins(5);
+/// A provider logs in when it starts, and few log in again when that expires.
+const AGE_LIMIT: Duration = Duration::from_mins(30);
+/// A link through which a call has failed is renewed at this age. That doubles while renewing does not help.
+const FIRST_PATIENCE: Duration = Duration::from_secs(2);
+const LAST_PATIENCE: Duration = Duration::from_mins(2);
+const CHECK_LIMIT: Duration = Duration::from_secs(8);
 
 pub struct Links {
     driver: Arc<dyn Driver>,
     catalog: Arc<Catalog>,
-    links: Mutex<HashMap<Id, (Arc<Link>, Instant)>>,
+    entries: Mutex<HashMap<Id, Entry>>,
+    /// Has a config reconciled, since its [fault](Self::fault) has changed.
+    wake: Box<dyn Fn(&Id) + Send + Sync>,
 }
 
-/// A connection, and the settings it was opened with.
-pub struct Link {
-    pub settings: Settings,
-    /// Cancelled when the config has other settings.
-    pub retired: CancellationToken,
-    /// Held while one resource stores the settings for the deletions of all.
-    pub keeping: tokio::sync::Mutex<()>,
-    /// Held while one resource polls for all.
-    pub sweeping: tokio::sync::Mutex<()>,
-    connection: OnceCell<Result<Box<dyn Connection>, (Fault, Instant)>>,
+/// What is known of a config while its settings stay the same.
+struct Entry {
+    link: Arc<Link>,
+    used: Instant,
+    /// Whether a call through the link has failed, which an expired login might explain.
+    is_suspect: bool,
+    /// The resource whose call that was. Its next success shows that renewing has helped.
+    accuser: Option<Id>,
+    patience: Duration,
+    fault: Option<Problem>,
 }
 
 impl Links {
-    pub fn new(driver: Arc<dyn Driver>, catalog: Arc<Catalog>) -> Self {
-        Self { driver, catalog, links: Mutex::default() }
+    pub fn new(
+        driver: Arc<dyn Driver>,
+        catalog: Arc<Catalog>,
+        wake: impl Fn(&Id) + Send + Sync + 'static,
+    ) -> Self {
+        Self { driver, catalog, entries: Mutex::default(), wake: Box::new(wake) }
     }
 
     /// The link of `config` with those `settings`. It may not be connected yet.
     pub fn get(&self, config: &Id, settings: Settings) -> Arc<Link> {
         self.review(config, Some(&settings));
-        let mut links = self.links.lock();
-        let (link, used) =
-            links.entry(config.clone()).or_insert_with(|| (Arc::new(Link::new(settings)), Instant::now()));
-        *used = Instant::now();
-        link.clone()
+        let mut entries = self.entries.lock();
+        let entry = entries.entry(config.clone()).or_insert_with(|| Entry::new(settings));
+        entry.used = Instant::now();
+        entry.link.clone()
     }
 
     /// The connection of `link`, opened if this is its first use.
     pub async fn connect<'a>(&self, config: &Id, link: &'a Link) -> Result<&'a dyn Connection, Failure> {
-        let connect = async || {
-            link.read(self.driver.connect(&link.settings)).await.map_err(|fault| (fault, Instant::now()))
-        };
-        match link.connection.get_or_init(connect).await {
-            Ok(connection) => Ok(&**connection),
+        match link.open(&*self.driver).await {
+            Ok(connection) => Ok(connection),
             Err(_) if link.retired.is_cancelled() => Err(Failure::Stale),
-            Err((fault, _)) => {
+            Err(fault) => {
                 let cause = self.describe(fault, &link.settings);
+                self.set_fault(config, link, Some(&cause));
                 let problem =
                     Reason::ReconcileError.because(format_args!("connect failed: {config}: {cause}"));
                 Err(Failure::Transient(problem.during("CannotConnectToProvider")))
@@ -86,6 +89,94 @@ impl Links {
             .map_err(|fault| Reason::InvalidInput.because(self.describe(&fault, settings)))
     }
 
+    /// Why the present settings of `config` did not work when they were last tried.
+    pub fn fault(&self, config: &Id) -> Option<Problem> {
+        self.entries.lock().get(config)?.fault.clone()
+    }
+
+    /// Notes that a call of `user` through `link` has failed, and finds out whether the config is at fault.
+    pub async fn note_failure(&self, config: &Id, link: &Link, user: &Id) {
+        if let Some(entry) = self.entries.lock().get_mut(config)
+            && std::ptr::eq(&*entry.link, link)
+        {
+            (entry.is_suspect, entry.accuser) = (true, Some(user.clone()));
+        }
+        // One check stands for all the calls that fail together.
+        let (Some(connection), Ok(mut checked)) = (link.connection(), link.checked.try_lock()) else {
+            return;
+        };
+        if link.is_dead() || checked.is_some_and(|at| at.elapsed() < FAILURE_LIFE) {
+            return;
+        }
+        let cause = match timeout(CHECK_LIMIT, connection.check()).await {
+            Ok(verdict) => verdict.err().map(|fault| self.describe(&fault, &link.settings)),
+            Err(_) => Some(format!("no answer within {CHECK_LIMIT:?}")),
+        };
+        *checked = Some(Instant::now());
+        self.set_fault(config, link, cause.as_deref());
+    }
+
+    /// Notes that the outside system has answered all the calls of `user` through `link`.
+    pub fn note_success(&self, config: &Id, link: &Link, user: &Id) {
+        if let Some(entry) = self.entries.lock().get_mut(config)
+            && entry.accuser.as_ref() == Some(user)
+        {
+            (entry.is_suspect, entry.accuser, entry.patience) = (false, None, FIRST_PATIENCE);
+        }
+        self.set_fault(config, link, None);
+    }
+
+    /// Renews the link of `config` if that is due, and forgets it if its settings are not the `current` ones.
+    /// Whoever still holds the former link can finish with it.
+    pub fn review(&self, config: &Id, current: Option<&Settings>) {
+        let mut entries = self.entries.lock();
+        let Some(entry) = entries.get_mut(config) else { return };
+        if current.is_some_and(|settings| *settings != entry.link.settings) {
+            entry.link.retired.cancel();
+            entries.remove(config);
+            return;
+        }
+        let Some(age) = entry.link.age() else { return };
+        let is_idle = current.is_none() && entry.used.elapsed() > IDLE_LIMIT;
+        if entry.is_suspect && age > entry.patience {
+            entry.patience = LAST_PATIENCE.min(entry.patience * 2);
+            entry.renew();
+        } else if entry.link.is_dead() || is_idle || age > AGE_LIMIT {
+            entry.renew();
+        }
+    }
+
+    /// Closes the connection of `config`, which has no users.
+    pub fn close(&self, config: &Id) {
+        if let Some(entry) = self.entries.lock().get_mut(config) {
+            entry.renew();
+        }
+    }
+
+    pub fn remove(&self, config: &Id) {
+        self.entries.lock().remove(config);
+    }
+
+    pub fn clear(&self) {
+        self.entries.lock().clear();
+    }
+
+    fn set_fault(&self, config: &Id, link: &Link, cause: Option<&str>) {
+        let fault = cause.map(|cause| {
+            Reason::ReconcileError
+                .because(format_args!("connect failed: {cause}"))
+                .during("CannotConnectToProvider")
+        });
+        let mut entries = self.entries.lock();
+        let Some(entry) = entries.get_mut(config) else { return };
+        // Messages often differ in a port or a time, which is not worth a write each.
+        if entry.fault.is_some() != fault.is_some() && entry.link.settings == link.settings {
+            entry.fault = fault;
+            drop(entries);
+            (self.wake)(config);
+        }
+    }
+
     fn describe(&self, fault: &Fault, settings: &Settings) -> String {
         let fields = &self.catalog.settings;
         let message = redact(&fault.message, &settings.secrets(fields));
@@ -94,104 +185,24 @@ impl Links {
             None => message,
         }
     }
-
-    /// Drops the link of `config` if it is dead, idle, or has other settings than the `current` ones.
-    pub fn review(&self, config: &Id, current: Option<&Settings>) {
-        let mut links = self.links.lock();
-        let Some((link, used)) = links.get(config) else { return };
-        let is_outdated = current.is_some_and(|settings| *settings != link.settings);
-        let is_dead = match link.connection.get() {
-            Some(Ok(connection)) => !connection.is_alive(),
-            Some(Err((_, failed))) => failed.elapsed() > FAILURE_LIFE,
-            None => false,
-        };
-        if is_outdated {
-            link.retired.cancel();
-        }
-        // Whoever still holds the link can finish with it.
-        if is_outdated || is_dead || (current.is_none() && used.elapsed() > IDLE_LIMIT) {
-            links.remove(config);
-        }
-    }
-
-    pub fn remove(&self, config: &Id) {
-        self.links.lock().remove(config);
-    }
-
-    pub fn clear(&self) {
-        self.links.lock().clear();
-    }
 }
 
-impl Link {
-    /// A link that is not connected yet.
-    pub fn new(settings: Settings) -> Self {
+impl Entry {
+    fn new(settings: Settings) -> Self {
         Self {
-            settings,
-            retired: CancellationToken::new(),
-            keeping: ().into(),
-            sweeping: ().into(),
-            connection: OnceCell::new(),
+            link: Arc::new(Link::new(settings)),
+            used: Instant::now(),
+            is_suspect: false,
+            accuser: None,
+            patience: FIRST_PATIENCE,
+            fault: None,
         }
     }
 
-    /// What the outside system calls itself, once connected.
-    pub fn endpoint(&self) -> Option<&str> {
-        self.connection.get()?.as_ref().ok()?.endpoint()
-    }
-
-    /// Runs a call that changes nothing. It is given up once the config has other settings, so that
-    /// mending a wrong address takes effect without waiting for a time-out.
-    pub async fn read<T>(&self, call: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
-        match self.retired.run_until_cancelled(timeout(READ_DEADLINE, call)).await {
-            Some(Ok(result)) => result,
-            Some(Err(_)) => {
-                Err(FaultClass::Failed.because(format_args!("no answer within {READ_DEADLINE:?}")))
-            }
-            None => Err(FaultClass::Failed.because("the config has changed")),
-        }
+    fn renew(&mut self) {
+        (self.link, self.is_suspect) = (Arc::new(self.link.successor()), false);
     }
 }
 
 #[cfg(test)]
-mod tests {
-    use async_trait::async_trait;
-    use marline_api::{mapping::Mapping, provider};
-
-    use super::*;
-
-    struct Unreachable;
-
-    #[async_trait]
-    impl Driver for Unreachable {
-        async fn connect(&self, _: &Settings) -> Result<Box<dyn Connection>, Fault> {
-            Err(FaultClass::Failed.because("unreachable"))
-        }
-    }
-
-    #[tokio::test(start_paused = true)]
-    async fn a_link_is_shared_until_it_is_idle_has_failed_or_is_outdated() {
-        let catalog = Catalog::of_configs(provider::Spec::default(), Mapping::default());
-        let (links, config) = (Links::new(Arc::new(Unreachable), Arc::new(catalog)), Id::secret("a", "b"));
-        let get = || links.get(&config, Settings::default());
-        let first = get();
-        for (pause, is_kept) in [(IDLE_LIMIT, true), (IDLE_LIMIT * 2, false)] {
-            tokio::time::advance(pause).await;
-            links.review(&config, None);
-            assert_eq!(Arc::ptr_eq(&first, &get()), is_kept);
-        }
-
-        let failed = get();
-        assert!(links.connect(&config, &failed).await.is_err() && Arc::ptr_eq(&failed, &get()));
-        tokio::time::advance(FAILURE_LIFE * 2).await;
-        let outdated = get();
-        assert!(!Arc::ptr_eq(&failed, &outdated));
-
-        links.review(
-            &config,
-            Some(&Settings { from_credentials: ["x".into()].into(), ..Settings::default() }),
-        );
-        let hanging = outdated.read(std::future::pending::<Result<(), _>>());
-        assert!(hanging.await.is_err_and(|fault| fault.message == "the config has changed"));
-    }
-}
+mod tests;

@@ -1,11 +1,18 @@
 //! Creates a resource, with its intent on record first, so that a crash never creates it twice.
 
-use marline_api::{managed::FINALIZER, status::Reason};
+use marline_api::{
+    JsonMap,
+    managed::FINALIZER,
+    meta::Meta,
+    status::{Problem, Reason},
+};
 use marline_runtime::Failure;
 
 use super::{
     Pass, intent,
+    journal::Action,
     outside::{Outside, Step},
+    read_back::Written,
     wanted::Wanted,
 };
 use crate::{
@@ -18,35 +25,68 @@ impl Pass<'_> {
         self.findings.is_absent = true;
         let is_untraceable = self.check_may_create().await?;
         let arguments = wanted.at_creation.as_ref().map_err(Clone::clone)?;
-        self.claim(outside, arguments)?;
+        // Where a look has found nothing, no other object of this type has anything.
+        if self.ty.mapping.id.is_some() && self.ty.mapping.location.is_none() {
+            self.claim(outside, arguments)?;
+        } else {
+            self.claim_alone(outside, arguments).await?;
+        }
         let plan = outside.plan_create(arguments).await?;
         self.start_working();
 
         self.hold(outside).await?;
+        if is_untraceable {
+            self.close_failed_intent().await?;
+        }
         self.start_record(outside, arguments);
         self.memory.record.begin(&wanted.arguments);
         self.save().await?;
         self.check_held().await?;
-        if is_untraceable {
-            self.objects.edit(self.object, intent::begin).await?;
+        if is_untraceable && let Err(failure) = self.objects.edit(self.object, intent::begin).await {
+            self.memory.record.create_failed = true;
+            return Err(failure);
         }
 
         let Applied { observed, fault } = outside.apply(plan).await;
         (self.findings.is_absent, self.memory.record.created) = (observed.is_none(), observed.is_some());
+        if let Some(observed) = &observed {
+            let name = self.external_name(&observed.attributes, outside.settings());
+            let remark = if fault.is_some() { ", in part" } else { "" };
+            self.note(Action::Created, name.as_deref(), arguments.keys(), remark);
+        }
         match (observed, fault) {
             (Some(observed), None) => {
-                self.confirm(outside, wanted, observed, "CreatedExternalResource", "Created")
+                self.confirm(outside, &wanted.arguments, observed)?;
+                let (enforced, none) = (&wanted.arguments.keys().cloned().collect(), JsonMap::new());
+                self.read_back(outside, Written { arguments, enforced, before: none.clone(), former: none })
+                    .await
             }
             (observed, fault) => {
                 let fault =
                     fault.unwrap_or_else(|| FaultClass::Lost.because("the provider returned nothing"));
+                let failure = outside.failure(Step::Create, &fault);
                 self.memory.record.observed = observed;
                 if fault.class != FaultClass::Lost {
-                    self.give_up_create(outside, is_untraceable).await?;
+                    self.give_up_create(outside, is_untraceable, &failure).await;
                 }
-                Err(outside.failure(Step::Create, &fault))
+                Err(failure)
             }
         }
+    }
+
+    /// Fails if a create that nothing could find again was started, and its outcome is not known.
+    pub(super) fn check_intent(&self, meta: &Meta) -> Result<(), Problem> {
+        if self.memory.record.create_failed { Ok(()) } else { intent::check(meta) }
+    }
+
+    /// Has the annotations say that the last create has failed, if only the record does so far.
+    async fn close_failed_intent(&self) -> Result<(), Failure> {
+        let close = |meta: &mut Meta| {
+            if self.memory.record.create_failed && intent::check(meta).is_err() {
+                intent::mark(meta, intent::FAILED);
+            }
+        };
+        self.objects.edit(self.object, close).await
     }
 
     /// The API server completes a deletion that was under way as the finalizer was added. Nothing would ever
@@ -60,28 +100,27 @@ impl Pass<'_> {
         Err(Failure::Stale)
     }
 
-    /// Records a create that was refused. If it left nothing, the name is no longer this object's, so
-    /// that what somebody else makes under it is not mistaken for its own.
-    async fn give_up_create(
-        &mut self,
-        outside: &mut Outside<'_>,
-        is_untraceable: bool,
-    ) -> Result<(), Failure> {
+    /// Records a create that has ended in `failure`. What it left is tainted. If it left nothing, the name is no
+    /// longer this object's, so that what somebody else makes under it is not mistaken for its own.
+    async fn give_up_create(&mut self, outside: &mut Outside<'_>, is_untraceable: bool, failure: &Failure) {
         let record = &mut self.memory.record;
+        record.create_failed = is_untraceable;
         let left_nothing = match &record.id {
             _ if record.observed.is_some() => false,
             Some(id) => matches!(outside.import(id).await, Ok(None)),
             None => true,
         };
+        if record.observed.is_some() {
+            record.tainted =
+                Some(failure.problem().map_or("a create that failed".to_owned(), Problem::to_string));
+        }
         if left_nothing {
             record.id = None;
-            self.release_claims();
+            self.release_claims(|_| true);
         }
-        self.save().await?;
-        if is_untraceable {
-            self.objects.edit(self.object, |meta| intent::mark(meta, intent::FAILED)).await?;
-        }
-        Ok(())
+        // The next pass makes up for a write that fails here, which must not hide the create's own error.
+        self.save().await.ok();
+        self.close_failed_intent().await.ok();
     }
 
     /// Returns whether nothing could find the resource again if its create were cut short.
@@ -103,7 +142,7 @@ impl Pass<'_> {
         }
         let is_untraceable = mapping.id.is_none() && !mapping.repeatable;
         if is_untraceable {
-            intent::check(&self.objects.newest(self.object)?.meta)?;
+            self.check_intent(&self.objects.newest(self.object)?.meta)?;
         }
         Ok(is_untraceable)
     }

@@ -1,22 +1,35 @@
-//! Deletes a resource outside, then lets its object go.
+//! Deletes a resource outside or keeps it, then lets its object go.
 //!
-//! It needs none of the resource's Secrets and creates nothing, so it works in a namespace that is going.
+//! It needs none of the resource's Secrets and creates nothing in its namespace, so it works while that goes.
+
+use std::time::Duration;
 
 use marline_api::{
     JsonMap,
+    kept::Why,
     managed::{EXTERNAL_NAME, FINALIZER},
-    status::Reason,
+    status::{Reason, SYNCED},
 };
-use marline_runtime::Failure;
+use marline_refs::{Access, Id};
+use marline_runtime::{Failure, Severity};
+use tokio::time::{Instant, timeout};
 
 use super::{
-    Pass, intent,
+    Pass,
+    journal::Action,
     outside::{Outside, Step},
 };
 use crate::{
     driver::{Applied, Observed},
-    record::Record,
+    fate::Facts,
+    kept,
+    record::{Record, is_secret},
 };
+
+/// How long a resource that would be kept if unsure holds its object, while its system does not answer.
+const PATIENCE: Duration = Duration::from_secs(10);
+/// How long a login that cannot be deleted is tried again before it is put down to data that was kept.
+const LOGIN_PATIENCE: Duration = Duration::from_secs(3);
 
 impl Pass<'_> {
     pub(super) async fn delete(&mut self) -> Result<(), Failure> {
@@ -28,7 +41,10 @@ impl Pass<'_> {
         if !self.family.runtime.is_crd_deleting(&self.objects.resource).await? {
             if self.policies.delete {
                 self.check_turn()?;
-                self.destroy().await?;
+                self.dispose().await?;
+            } else if !self.memory.record.claims.is_empty() {
+                let why = if self.has_matched() { Why::Policy } else { Why::Unmatched };
+                self.keep(why, &JsonMap::new()).await?;
             }
             // The name goes before the state, or a pass cut short here would look the resource up again.
             self.objects
@@ -41,13 +57,49 @@ impl Pass<'_> {
     }
 
     fn check_turn(&self) -> Result<(), Failure> {
-        let wait = |cause: String| Err(Reason::Waiting.because(cause).into());
         if let Some(other) = self.object.meta.finalizers.iter().find(|name| *name != FINALIZER) {
-            return wait(format!("deletion waits for the finalizer {other}"));
+            return Err(Reason::Waiting
+                .because(format_args!("deletion waits for the finalizer {other}"))
+                .into());
         }
-        self.dependant().map_or(Ok(()), |other| {
-            wait(format!("deletion waits for {other}, which refers to this resource"))
-        })
+        self.dependant().map_or(Ok(()), |other| Err(self.wait_for(&other)))
+    }
+
+    /// Unless `dependant` is going too, the wait has no end. Applying the object again does not undo a deletion.
+    fn wait_for(&self, dependant: &Id) -> Failure {
+        let cause = format!(
+            "deletion waits for {dependant}, which refers to this resource; delete that too, or set \
+             spec.managementPolicies to [\"Observe\"]: this object then goes, its resource stays, and applying it \
+             again reconnects"
+        );
+        let is_news = self.object.status.condition(SYNCED).is_none_or(|synced| synced.message != cause);
+        if is_news && self.family.get(dependant).is_some_and(|other| !other.meta.is_deleting()) {
+            self.objects.event(self.object, Severity::Warning, "DeletionHeld", &cause);
+        }
+        Reason::Waiting.because(cause).into()
+    }
+
+    /// Deletes or keeps the resource. What has to be kept if unsure does not hold its object for long.
+    async fn dispose(&mut self) -> Result<(), Failure> {
+        let since = *self.memory.deleting_since.get_or_insert_with(Instant::now);
+        let record = &self.memory.record;
+        let settings = match &record.binding.config {
+            Some(config) => self.family.configs.settings_for_deletion(&self.object.id, config).await.ok(),
+            None => None,
+        };
+        let settings = settings.unwrap_or_default().values;
+        let known = record.observed.as_ref().filter(|_| self.disabling().is_empty());
+        let Some(why) = known.and_then(|known| self.facts(&known.attributes, &settings).reason_to_keep())
+        else {
+            return self.destroy().await;
+        };
+        match timeout(PATIENCE, self.destroy()).await {
+            Ok(Ok(())) => Ok(()),
+            Ok(Err(failure)) if !matches!(failure, Failure::Blocked(_)) && since.elapsed() < PATIENCE => {
+                Err(failure)
+            }
+            _ => self.keep(if self.has_matched() { why } else { Why::Unmatched }, &settings).await,
+        }
     }
 
     async fn destroy(&mut self) -> Result<(), Failure> {
@@ -58,7 +110,7 @@ impl Pass<'_> {
             || !record.superseded.is_empty()
             || (self.ty.mapping.repeatable && !record.claims.is_empty());
         if !has_trace && meta.annotation(EXTERNAL_NAME).is_none() {
-            return Ok(intent::check(meta)?);
+            return Ok(self.check_intent(meta)?);
         }
         let (id, configs) = (&self.object.id, &self.family.configs);
         let mut config = self.spec.config(id, &self.family.catalog);
@@ -83,11 +135,93 @@ impl Pass<'_> {
         self.start_working();
         let mut outside = self.outside(&config, &link, &JsonMap::new()).await?;
         self.retire(&mut outside).await?;
-        match self.find_own(&mut outside).await? {
-            Some(current) if self.other_owner(&outside, &current.attributes).is_none() => {
-                self.give_up(&outside, &current).await
+        let Some(current) = self.find_own(&mut outside).await? else { return Ok(()) };
+        if self.other_owner(&outside, &current.attributes).is_some() {
+            Ok(())
+        } else if self.ty.mapping.shared {
+            self.leave(&outside, &current).await
+        } else if !self.memory.record.created && self.twin(&outside, &current.attributes).await.is_some() {
+            Ok(())
+        } else {
+            self.delete_or_keep(&mut outside, current).await
+        }
+    }
+
+    async fn delete_or_keep(&mut self, outside: &mut Outside<'_>, current: Observed) -> Result<(), Failure> {
+        let (settings, is_unmatched) = (outside.settings(), !self.matches(outside, &current).await?);
+        let (binding, claims) =
+            (self.binding(outside.config, outside.link), self.claims_of(outside, &current.attributes));
+        let record = &mut self.memory.record;
+        (record.binding, record.claims) = (binding, claims);
+        record.observe(current.clone());
+
+        let facts = self.facts(&current.attributes, settings);
+        let (records, runtime) = (&self.family.owners.kept, &self.family.runtime);
+        let is_needed = records.has_any(runtime, &self.names_as_need(&current, settings, facts)).await?;
+        let facts = Facts { is_unmatched, is_needed, heir: self.heir(outside, &current).await, ..facts };
+        match facts.reason_to_keep() {
+            Some(Why::HoldsData) if outside.is_unused(&current).await => {}
+            Some(why @ (Why::Needed | Why::HoldsData | Why::Imported)) => {
+                self.disable(outside).await?;
+                return self.keep(why, settings).await;
             }
-            _ => Ok(()),
+            Some(why) => return self.keep(why, settings).await,
+            None => {}
+        }
+
+        let name = self.external_name(&current.attributes, settings);
+        if let Some(holder) = name.as_deref().and_then(|name| self.data_that_names(name, outside.config)) {
+            self.depend(Access::Observes, [&holder]);
+            self.disable(outside).await?;
+            // It may have gone since it was looked up, before the edge was there to tell.
+            return Err(if self.family.get(&holder).is_some() {
+                self.wait_for(&holder)
+            } else {
+                Failure::Stale
+            });
+        }
+        let Err(failure) = outside.delete(&current).await else {
+            self.note(Action::Deleted, name.as_deref(), [], "");
+            return Ok(());
+        };
+        if self.disabling().is_empty() || self.disable(outside).await.is_err() {
+            return Err(failure);
+        }
+        // A login may own a part of what was kept, which no argument shows.
+        let system = kept::system(&self.memory.record.binding.endpoint);
+        let nearby = [&*self.object.id.namespace, ""].map(|namespace| kept::data_of(&system, namespace));
+        let has_lasted = self.memory.deleting_since.is_some_and(|since| since.elapsed() > LOGIN_PATIENCE);
+        if has_lasted && records.has_any(runtime, &nearby).await? {
+            return self.keep(Why::Needed, settings).await;
+        }
+        Err(failure)
+    }
+
+    /// Whether the record shows that the resource was once as the spec said.
+    fn has_matched(&self) -> bool {
+        let record = &self.memory.record;
+        record.created || !record.arguments.is_empty() || !self.policies.update
+    }
+
+    /// Whether `current` was once as the spec said, or is so now, as far as that can be told without Secrets.
+    async fn matches(&mut self, outside: &Outside<'_>, current: &Observed) -> Result<bool, Failure> {
+        let record = &self.memory.record;
+        let was_being_created = record.observed.is_none() && !record.pending.is_empty();
+        if record.created || !record.arguments.is_empty() || was_being_created {
+            return Ok(true);
+        }
+        if !record.pending.is_empty() {
+            return Ok(false);
+        }
+        // Without a record, as just after an adoption, nothing says that it did not.
+        let if_unsure = record.observed.is_none() || !self.policies.update;
+        let Ok(mut wanted) = self.wanted(None) else { return Ok(if_unsure) };
+        wanted.arguments.retain(|name, _| !is_secret(self.ty, name));
+        let arguments = self.arguments_for(&wanted.arguments, &wanted, current);
+        match outside.plan_only(current, &arguments, &wanted.arguments.keys().cloned().collect()).await {
+            Ok(plan) => Ok(plan.replaces.is_empty() && (if_unsure || plan.changes.is_empty())),
+            Err(Failure::Blocked(_)) => Ok(if_unsure),
+            Err(failure) => Err(failure),
         }
     }
 

@@ -1,8 +1,11 @@
 //! Finds the outside thing that a resource means, and decides whether it may have it.
 
+use std::sync::Arc;
+
 use marline_api::{
     JsonMap,
     form::Field,
+    kept::Kept,
     managed::EXTERNAL_NAME,
     status::{Problem, Reason},
 };
@@ -11,7 +14,8 @@ use marline_runtime::Failure;
 
 use super::{Pass, outside::Outside, wanted::Wanted};
 use crate::{
-    claims::SHARED,
+    Family,
+    claims::{SHARED, location_of, name_of},
     config::Link,
     driver::Observed,
     record::{Binding, Record},
@@ -22,8 +26,8 @@ use crate::{
 pub enum Found {
     /// The resource that the record describes.
     Known(Observed),
-    /// One that the object may take over.
-    Adoptable(Observed),
+    /// One that the object may take over, with the record of its having been kept, if it was.
+    Adoptable(Observed, Option<Arc<Kept>>),
     Nothing,
 }
 
@@ -60,7 +64,12 @@ impl Pass<'_> {
         if let Some(current) = current {
             // A rename that did not happen leaves no right to the new name.
             self.memory.record.id = outside.mapped_id(&current.attributes);
-            self.claim(outside, &current.attributes)?;
+            let (record, location) = (&self.memory.record, self.location(outside, &current.attributes));
+            if record.created || location.is_none_or(|location| record.claims.contains(&location)) {
+                self.claim(outside, &current.attributes)?;
+            } else {
+                self.claim_alone(outside, &current.attributes).await?;
+            }
             return Ok(Found::Known(current));
         }
         // An id that the provider assigned names nothing once its resource is gone.
@@ -68,19 +77,30 @@ impl Pass<'_> {
         let id = self
             .import_id(outside, wanted.identity())
             .filter(|id| self.ty.mapping.id.is_some() || Some(id) != former.as_ref());
-        let Some(id) = id else { return Ok(Found::Nothing) };
-        let Some(mut current) = outside.import(&id).await? else { return Ok(Found::Nothing) };
+        let (mut current, kept) = match &id {
+            Some(id) => {
+                let Some(current) = outside.import(id).await? else { return Ok(Found::Nothing) };
+                let kept = self.kept_with(outside, &current.attributes).await?;
+                (current, kept)
+            }
+            None => match self.read_kept(outside, wanted).await? {
+                Some((current, kept)) => (current, Some(kept)),
+                None => return Ok(Found::Nothing),
+            },
+        };
         let unreadable =
             wanted.identity().iter().filter(|(name, _)| self.ty.mapping.unreadable.contains(name));
         current.attributes.extend(unreadable.map(|(name, value)| (name.clone(), value.clone())));
 
         self.check_unclaimed(outside, &current.attributes)?;
+        let was_left_to_it = kept.as_ref().map_or(Ok(false), |kept| self.check_right_to(kept))?;
         if self.object.id.is_namespaced()
+            && !was_left_to_it
             && !self.is_named(wanted)
-            && self.memory.record.id.as_ref() != Some(&id)
+            && (id.is_none() || self.memory.record.id != id)
             && !self.is_shared_already(outside, &current.attributes)
         {
-            let name = self.ty.external_name(&current.attributes, outside.settings());
+            let name = self.external_name(&current.attributes, outside.settings());
             let name =
                 name.filter(|_| self.ty.mapping.shared).map(|name| format!(": {name}")).unwrap_or_default();
             let cause = format!(
@@ -88,12 +108,14 @@ impl Pass<'_> {
             );
             return Err(Reason::Conflict.because(cause).into());
         }
-        self.claim(outside, &current.attributes)?;
+        self.claim_alone(outside, &current.attributes).await?;
         // Its last user may have deleted it between the read and the claim.
-        if self.ty.mapping.shared && outside.import(&id).await?.is_none() {
+        if let Some(id) = id.filter(|_| self.ty.mapping.shared)
+            && outside.import(&id).await?.is_none()
+        {
             return Ok(Found::Nothing);
         }
-        Ok(Found::Adoptable(current))
+        Ok(Found::Adoptable(current, kept))
     }
 
     /// The id by which the resource with these arguments can be looked up.
@@ -110,69 +132,82 @@ impl Pass<'_> {
 
     /// What only one object may own, for the resource with these arguments or attributes.
     pub(super) fn claim_of(&self, outside: &Outside, values: &JsonMap) -> Option<String> {
+        let name = name_of(self.ty, values, outside.settings())?;
+        let digest = digest(&[&self.ty.name, &endpoint(self.family, outside.config, outside.link), &name]);
+        Some(if self.ty.mapping.shared { format!("{SHARED}{digest}") } else { digest })
+    }
+
+    /// The claim by which the objects that mean that resource under another address, or as another type, are found.
+    pub(super) fn location(&self, outside: &Outside, values: &JsonMap) -> Option<String> {
         let mapping = &self.ty.mapping;
-        let name = match mapping.claim.as_ref().or(mapping.id.as_ref()) {
-            Some(claim) => claim.render(values, outside.settings())?,
-            None => values.get("id").filter(|_| !mapping.repeatable)?.as_str()?.to_owned(),
-        };
-        let digest = digest(&[&self.ty.name, &self.binding(outside.config, outside.link).endpoint, &name]);
-        Some(if mapping.shared { format!("{SHARED}{digest}") } else { digest })
+        let is_named = mapping.id.is_some() || mapping.claim.is_some();
+        let has_addresses = is_named && self.family.catalog.mapping.config.endpoint.is_some();
+        let can_have_twins = mapping.location.is_some() || (has_addresses && !mapping.shared);
+        can_have_twins.then(|| location_of(self.ty, values, outside.settings()))?
+    }
+
+    /// Both of those.
+    pub(super) fn claims_of(&self, outside: &Outside, values: &JsonMap) -> Vec<String> {
+        self.claim_of(outside, values).into_iter().chain(self.location(outside, values)).collect()
     }
 
     /// Makes the resource with these arguments or attributes this object's, unless it only observes.
     pub(super) fn claim(&mut self, outside: &Outside, values: &JsonMap) -> Result<(), Problem> {
-        let Some(claim) = self.claim_of(outside, values).filter(|_| self.policies.is_owner()) else {
+        if !self.policies.is_owner() {
             return self.check_unclaimed(outside, values);
-        };
-        let family = self.family;
-        match family.claims.take(&claim, &self.object.id, |id| family.is_served(id)) {
-            Err(_) if self.is_own_making() => Ok(()),
-            Err(holder) => Err(self.conflict(holder)),
-            Ok(()) => {
-                for claims in [&mut self.memory.claims, &mut self.memory.record.claims] {
-                    claims.extend((!claims.contains(&claim)).then(|| claim.clone()));
+        }
+        let owners = &self.family.owners;
+        for claim in self.claims_of(outside, values) {
+            match owners.claims.take(&claim, &self.object.id, |id| owners.exists(id)) {
+                Err(_) if self.is_own_making() => return Ok(()),
+                Err(holder) => return Err(self.conflict(holder)),
+                Ok(()) => {}
+            }
+            for claims in [&mut self.memory.claims, &mut self.memory.record.claims] {
+                if !claims.contains(&claim) {
+                    claims.push(claim.clone());
                 }
-                Ok(())
             }
         }
+        Ok(())
     }
 
-    /// Gives up every claim but that on the resource with these attributes.
+    /// Gives up every claim but those on the resource with these attributes.
     pub(super) fn keep_only_claim(&mut self, outside: &Outside, attributes: &JsonMap) -> Result<(), Problem> {
-        let kept = self.claim_of(outside, attributes);
-        if kept.is_some() || !self.policies.is_owner() {
-            let is_kept = |claim: &String| self.policies.is_owner() && Some(claim) == kept.as_ref();
-            self.memory.record.claims.retain(is_kept);
-            for claim in self.memory.claims.extract_if(.., |claim| !is_kept(claim)) {
-                self.family.release(&claim, &self.object.id);
-            }
+        let kept = self.claims_of(outside, attributes);
+        if !self.policies.is_owner() {
+            self.release_claims(|_| true);
+        } else if !kept.is_empty() {
+            self.release_claims(|claim| !kept.contains(claim));
         }
         self.claim(outside, attributes)
     }
 
     /// The other object that owns the resource with these attributes.
     pub(super) fn other_owner(&self, outside: &Outside, values: &JsonMap) -> Option<Id> {
-        let claim = self.claim_of(outside, values).filter(|_| !self.is_own_making())?;
-        self.family.claims.rival(&claim, &self.object.id, |id| self.family.is_served(id))
+        let (owners, claim) =
+            (&self.family.owners, self.claim_of(outside, values).filter(|_| !self.is_own_making())?);
+        owners.claims.rival(&claim, &self.object.id, |id| owners.exists(id))
     }
 
     /// Whether another object uses the shared thing with these attributes, so that joining takes nothing over.
     fn is_shared_already(&self, outside: &Outside, values: &JsonMap) -> bool {
-        let claim = self.claim_of(outside, values).filter(|_| self.ty.mapping.shared);
-        claim.is_some_and(|claim| {
-            self.family.claims.is_used(&claim, &self.object.id, |id| self.family.is_served(id))
-        })
+        let (owners, claim) =
+            (&self.family.owners, self.claim_of(outside, values).filter(|_| self.ty.mapping.shared));
+        claim.is_some_and(|claim| owners.claims.is_used(&claim, &self.object.id, |id| owners.exists(id)))
     }
 
     /// Without a mapping nothing says that ids are unique, so what an object made is its own whatever its id.
-    fn is_own_making(&self) -> bool {
+    pub(super) fn is_own_making(&self) -> bool {
         self.memory.record.created && self.ty.mapping.id.is_none() && self.ty.mapping.claim.is_none()
     }
 
-    /// Gives up every claim.
-    pub(super) fn release_claims(&mut self) {
-        self.memory.record.claims.clear();
-        self.memory.claims.drain(..).for_each(|claim| self.family.release(&claim, &self.object.id));
+    /// Gives up the claims that are `meant`.
+    pub(super) fn release_claims(&mut self, meant: impl Fn(&String) -> bool) {
+        self.memory.record.claims.retain(|claim| !meant(claim));
+        for claim in self.memory.claims.extract_if(.., |claim| meant(claim)) {
+            self.family.release(&claim, &self.object.id);
+        }
     }
 
     /// Starts the record of a resource that is about to be created or taken over.
@@ -196,34 +231,31 @@ impl Pass<'_> {
 
     /// Where the object works through that `link` of `config`.
     pub(super) fn binding(&self, config: &Id, link: &Link) -> Binding {
-        let mapped = self.family.catalog.mapping.config.endpoint.as_ref();
-        let endpoint = link.endpoint().map(str::to_owned);
-        let endpoint = endpoint.or_else(|| mapped?.render(&JsonMap::new(), &link.settings.values));
-        // For all that is known, the administrator's configs lead to one system.
-        let endpoint = endpoint.unwrap_or_else(|| config.namespace.to_string());
+        let endpoint = endpoint(self.family, config, link);
         Binding { uid: self.object.meta.uid.clone(), config: Some(config.clone()), endpoint }
     }
 
-    /// An observer may look at what another owns, unless that would show it another namespace's secrets.
     fn check_unclaimed(&mut self, outside: &Outside, values: &JsonMap) -> Result<(), Problem> {
-        let id = &self.object.id;
-        let is_prying = |owner: &Id| {
-            id.is_namespaced()
-                && owner.namespace != id.namespace
-                && self.ty.fields.iter().any(Field::has_secret)
-        };
         match self.other_owner(outside, values) {
-            Some(owner) if self.policies.is_owner() || is_prying(&owner) => Err(self.conflict(owner)),
+            Some(owner) if self.is_barred_by(&owner) => Err(self.conflict(owner)),
             _ => Ok(()),
         }
     }
 
-    fn conflict(&mut self, owner: Id) -> Problem {
+    /// Whether this object is kept from what `owner` has. An observer may look at it, unless that would show it
+    /// another namespace's secrets.
+    pub(super) fn is_barred_by(&self, owner: &Id) -> bool {
+        let id = &self.object.id;
+        let is_foreign = id.is_namespaced() && owner.namespace != id.namespace;
+        self.policies.is_owner() || (is_foreign && self.ty.fields.iter().any(Field::has_secret))
+    }
+
+    pub(super) fn conflict(&mut self, owner: Id) -> Problem {
         let is_visible = !self.object.id.is_namespaced() || owner.namespace == self.object.id.namespace;
         let name = if is_visible { owner.to_string() } else { "an object outside this namespace".to_owned() };
         self.depend(Access::Observes, [&owner]);
         // It may have gone since it was looked up, before the edge was there to tell.
-        if !self.family.is_served(&owner) {
+        if !self.family.owners.exists(&owner) {
             self.family.runtime.wake(&self.object.id);
         }
         Reason::Conflict.because(format_args!("the outside resource belongs to {name}"))
@@ -247,4 +279,10 @@ impl Pass<'_> {
         name.and_then(|name| known.attributes.get(name)?.as_str().zip(wanted.arguments.get(name)?.as_str()))
             .is_some_and(|(was, is)| was != is)
     }
+}
+
+/// The system that `link` of `config` leads to. For all that is known otherwise, the administrator's configs lead
+/// to one, and each namespace's to another.
+pub fn endpoint(family: &Family, config: &Id, link: &Link) -> String {
+    family.endpoint(link).unwrap_or_else(|| config.namespace.to_string())
 }

@@ -58,11 +58,12 @@ impl Pass<'_> {
         let current = match self.find(&mut outside, &wanted).await? {
             Found::Nothing => return self.check_may_create().await.map(|_| Preview::Create),
             _ if !self.policies.update => return Ok(Preview::Keep),
-            Found::Known(current) | Found::Adoptable(current) => current,
+            Found::Known(current) | Found::Adoptable(current, _) => current,
         };
-        let (plan, arguments, _) = self.plan_update(&outside, &wanted, &current).await?;
+        let change = self.change(&wanted, &current);
+        let (plan, arguments) = self.plan_update(&outside, &wanted, &current, &change).await?;
         if !plan.replaces.is_empty() {
-            return self.check_may_replace(&plan).map(|()| Preview::Replace);
+            return self.check_may_replace(&outside, &current, &plan).map(|()| Preview::Replace);
         }
         let set = plan.changes.iter().filter(|name| arguments.contains_key(*name));
         let fields: Vec<String> =

@@ -1,9 +1,11 @@
 //! Tells the cluster what the outside has confirmed: the external name and the connection Secret.
 
 use marline_api::{
-    JsonMap, form,
+    JsonMap,
+    form::{self, Field},
     managed::{self, EXTERNAL_NAME},
     output::Purpose,
+    status::Reason,
 };
 use marline_refs::Id;
 use marline_runtime::Failure;
@@ -14,14 +16,22 @@ impl Pass<'_> {
     /// Writes the external name, and closes the record of a create.
     pub(super) async fn annotate(&self, settings: &JsonMap) -> Result<(), Failure> {
         let observed = self.memory.record.observed.as_ref().filter(|_| !self.ty.mapping.repeatable);
-        let name = observed.and_then(|observed| self.ty.external_name(&observed.attributes, settings));
+        let name = observed.and(self.recorded_name(settings));
+        // An id that is the digest of a secret value.
+        let hidden = observed
+            .filter(|_| name.is_none())
+            .and_then(|it| self.ty.external_name(&it.attributes, settings));
         let annotated = self.objects.edit(self.object, |meta| {
             // A name that the user has edited since this pass began is for the next pass to follow.
             if meta
                 .annotation(EXTERNAL_NAME)
                 .is_none_or(|now| Some(now) == self.object.meta.annotation(EXTERNAL_NAME))
             {
-                meta.annotations.extend(name.map(|name| (EXTERNAL_NAME.to_owned(), name)));
+                if let Some(name) = name {
+                    meta.annotations.insert(EXTERNAL_NAME.to_owned(), name);
+                } else if hidden.is_some() {
+                    meta.annotations.remove(EXTERNAL_NAME);
+                }
             }
             if intent::check(meta).is_err() {
                 intent::mark(meta, intent::SUCCEEDED);
@@ -53,6 +63,14 @@ impl Pass<'_> {
                 record.created && wanted.initial_shape.as_object().is_none_or(JsonMap::is_empty);
             let purpose = if is_complete { Purpose::Connection } else { Purpose::PartialConnection };
             let output = managed::connection_output(secret.clone(), secrets.chain(mapped), stamp, purpose);
+            if output.data.is_empty()
+                && !self.policies.is_owner()
+                && self.ty.fields.iter().any(Field::has_secret)
+            {
+                let cause =
+                    "a read of this resource shows none of its secret values, so there is nothing to write";
+                return Err(Reason::Unavailable.because(cause).at("spec.writeConnectionSecretToRef").into());
+            }
             self.objects.publish(self.object, &output).await?;
         }
         let mut formers = record.connection_secrets.clone();

@@ -3,10 +3,11 @@
 use std::{collections::HashSet, sync::Arc};
 
 use marline_api::{
-    Json,
+    Json, JsonMap,
+    form::Field,
     inputs::Unresolved,
     managed::{
-        EXTERNAL_NAME, Spec,
+        EXTERNAL_NAME, FINALIZER, Spec,
         reference::{Choice, Decision, Resolved, Selector},
     },
     resource::Scope,
@@ -86,6 +87,34 @@ impl Pass<'_> {
         dependants.find(|other| self.is_usable(other, self.object) && !is_leaving_ring(other))
     }
 
+    /// An object of this namespace that may hold data, and has `name` as plain text where it could refer to this
+    /// one. Whether this resource is needed shows only once that has gone.
+    pub(super) fn data_that_names(&self, name: &str, config: &Id) -> Option<Id> {
+        let id = &self.object.id;
+        for (ty, objects) in &self.family.served {
+            let is_target = |field: &&Field| {
+                field.target.as_ref().is_some_and(|target| target.resource(Scope::of(id)).kind == id.kind)
+            };
+            let fields: Vec<&Field> = ty.fields.iter().filter(is_target).collect();
+            let described = self.family.deletion(ty).and_then(|deletion| deletion.holds_data.as_ref());
+            if fields.is_empty() || !described.is_some_and(|it| it.holds(&JsonMap::new(), &JsonMap::new())) {
+                continue;
+            }
+            let names_it = |other: &Arc<Object<Spec>>| {
+                other.meta.has_finalizer(FINALIZER)
+                    && other.id != *id
+                    && other.spec.as_ref().is_ok_and(|spec| {
+                        fields.iter().any(|field| spec.for_provider[&field.name] == name)
+                            && spec.config(&other.id, &self.family.catalog) == *config
+                    })
+            };
+            if let Some(other) = objects.within(&id.namespace).into_iter().find(names_it) {
+                return Some(other.id.clone());
+            }
+        }
+        None
+    }
+
     /// A selector keeps its earlier choice for as long as that matches; otherwise it takes the lowest name.
     fn select(&mut self, earlier: &[Resolved], choice: &Choice, selector: &Selector) -> Vec<Id> {
         let (object, candidates) = (self.object, choice.candidates(selector));
@@ -131,11 +160,13 @@ impl Pass<'_> {
             return Err(Unresolved::NotGranted.problem(id, ""));
         }
         let target = target.ok_or_else(|| Unresolved::NoSource.problem(id, ""))?;
+        let is_unfinished =
+            target.status.condition(READY).is_some_and(|it| it.reason == Reason::Creating.to_string());
         let observed = target
             .status
             .fields
             .get("atProvider")
-            .filter(|observed| observed["id"].is_string() || target.status.is(READY));
+            .filter(|observed| target.status.is(READY) || (observed["id"].is_string() && !is_unfinished));
         let value = observed.and_then(|observed| match &choice.target.value {
             Some(field) => observed[field].as_str(),
             None => target.meta.annotation(EXTERNAL_NAME),

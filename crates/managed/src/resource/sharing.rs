@@ -1,13 +1,12 @@
-//! Outside things that more than one object means: those that are shared, and those that are handed over.
+//! Outside things that several objects share.
 //!
 //! A shared thing has no name; it is its arguments. So an edit means another thing, and the former is given
 //! up once the new one is there.
 
-use marline_api::{managed::EXTERNAL_NAME, status::READY};
-use marline_refs::Id;
-use marline_runtime::{Failure, Severity};
+use marline_api::{kept::Why, managed::EXTERNAL_NAME};
+use marline_runtime::Failure;
 
-use super::{Pass, outside::Outside};
+use super::{Pass, journal::Action, outside::Outside};
 use crate::driver::Observed;
 
 impl Pass<'_> {
@@ -29,7 +28,7 @@ impl Pass<'_> {
             if let Some(former) = outside.import(&id).await?
                 && outside.mapped_id(&former.attributes) != self.memory.record.id
             {
-                let outcome = self.give_up(outside, &former).await;
+                let outcome = self.leave(outside, &former).await;
                 let claim = self.claim_of(outside, &former.attributes);
                 claim.inspect(|claim| self.family.release(claim, &self.object.id));
                 outcome?;
@@ -39,51 +38,17 @@ impl Pass<'_> {
         Ok(())
     }
 
-    /// Deletes `current`, unless another object still uses it or is waiting for it.
-    pub(super) async fn give_up(&self, outside: &Outside<'_>, current: &Observed) -> Result<(), Failure> {
-        let (family, id) = (self.family, &self.object.id);
-        let shared = self.claim_of(outside, &current.attributes).filter(|_| self.ty.mapping.shared);
-        let is_wanted = match shared {
-            Some(claim) => !family.claims.leave(&claim, id, |id| family.is_served(id)),
-            None => self.ty.mapping.hand_over && self.has_heir(outside, current).await,
-        };
-        let (event, message) = if is_wanted {
-            ("KeptExternalResource", "Kept the external resource, since another object names it")
-        } else {
+    /// Deletes the shared thing `current`, unless another object still uses it.
+    pub(super) async fn leave(&self, outside: &Outside<'_>, current: &Observed) -> Result<(), Failure> {
+        let (owners, name) =
+            (&self.family.owners, self.external_name(&current.attributes, outside.settings()));
+        let claim = self.claim_of(outside, &current.attributes);
+        if claim.is_none_or(|claim| owners.claims.leave(&claim, &self.object.id, |id| owners.exists(id))) {
             outside.delete(current).await?;
-            ("DeletedExternalResource", "Deleted the external resource")
-        };
-        self.objects.event(self.object, Severity::Normal, event, message);
-        Ok(())
-    }
-
-    /// Whether another object means `current`. It goes by their specs, since after a restart or an outage
-    /// they may not have run into the conflict yet.
-    async fn has_heir(&self, outside: &Outside<'_>, current: &Observed) -> bool {
-        let Some(name) = self.ty.external_name(&current.attributes, outside.settings()) else { return false };
-        let kinds = self.family.served.iter().filter(|(ty, _)| ty.name == self.ty.name);
-        let mut namesakes: Vec<_> = kinds.flat_map(|(_, objects)| objects.all()).collect();
-        namesakes.retain(|other| other.meta.annotation(EXTERNAL_NAME).unwrap_or(&other.meta.name) == name);
-        for other in namesakes.iter().filter(|other| !other.meta.is_deleting()) {
-            let Ok(spec) = &other.spec else { continue };
-            let config = spec.config(&other.id, &self.family.catalog);
-            // One that is ready through another config has a resource of its own there.
-            if spec.policies(&other.meta).is_none_or(|policies| policies.is_owner())
-                && (config == *outside.config || !other.status.is(READY))
-                && self.leads_to(outside, &other.id, &config).await
-            {
-                return true;
-            }
+            self.note(Action::Deleted, name.as_deref(), [], "");
+        } else {
+            self.note(Action::Kept, name.as_deref(), [], &format!(", since {}", Why::HandedOver));
         }
-        false
-    }
-
-    /// Whether `config` takes `user` to the same system as `outside`.
-    async fn leads_to(&self, outside: &Outside<'_>, user: &Id, config: &Id) -> bool {
-        let configs = &self.family.configs;
-        let Ok(settings) = configs.settings(user, config).await else { return false };
-        let link = configs.links.get(config, settings);
-        self.family.connect(config, &link).await.is_ok()
-            && self.binding(config, &link).endpoint == self.binding(outside.config, outside.link).endpoint
+        Ok(())
     }
 }

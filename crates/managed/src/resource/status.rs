@@ -9,7 +9,7 @@ use marline_api::{
 use marline_refs::Stamp;
 use marline_runtime::Severity;
 
-use super::{CONNECTION_SECRET, Findings, Pass};
+use super::{CONNECTION_SECRET, Findings, HANDLED_REQUEST, Pass};
 
 impl Pass<'_> {
     /// Fills in all of the status but `Synced`. `failed` is why the pass did, if it did.
@@ -17,7 +17,8 @@ impl Pass<'_> {
         let Findings { stamp, references, connection_secret, is_absent, .. } = &self.findings;
         let observed = self.memory.record.observed.as_ref().filter(|_| !is_absent);
         if let Some(observed) = observed {
-            status.set("atProvider", form::public(&self.ty.fields, &observed.attributes.clone().into()));
+            let attributes = self.without_digests(&observed.attributes).into();
+            status.set("atProvider", form::public(&self.ty.fields, &attributes));
         }
         if let Some(references) = references {
             status.set(RESOLVED, Some(references).filter(|references| !references.is_empty()));
@@ -28,7 +29,7 @@ impl Pass<'_> {
         // Even if the pass failed later on: the old password has stopped working, so others must follow.
         if self.memory.settled.is_some() {
             status.set(CONFIRMED, self.policies.update.then_some(stamp));
-        } else if self.memory.record.has_secret_in_doubt(self.ty)
+        } else if (self.memory.record.has_secret_in_doubt(self.ty) || self.unapplied(true).is_some())
             && status.get(CONFIRMED).as_ref() == Some(stamp)
         {
             // The Secret is back at the value last confirmed, but another may have arrived meanwhile.
@@ -36,16 +37,20 @@ impl Pass<'_> {
         }
         status.set(CONFIRMS, Some(self.confirms()).filter(|inputs| !inputs.is_empty()));
         self.describe_published(status);
-        status.set("lastHandledReconcileAt", self.object.meta.annotation(RECONCILE_REQUESTED));
+        status.set(HANDLED_REQUEST, self.object.meta.annotation(RECONCILE_REQUESTED));
 
         // A role whose new password did not arrive is not ready for those who read that password.
-        let is_behind = matches!(failed, Some(Reason::InvalidInput | Reason::ReconcileError))
-            && self.policies.update
-            && *stamp != Stamp::default()
-            && status.get::<Stamp>(CONFIRMED).as_ref() != Some(stamp)
-            && connection_secret.is_none();
+        let is_behind =
+            matches!(failed, Some(Reason::InvalidInput | Reason::ReconcileError | Reason::NotApplied))
+                && self.policies.update
+                && *stamp != Stamp::default()
+                && status.get::<Stamp>(CONFIRMED).as_ref() != Some(stamp)
+                && connection_secret.is_none();
         let (is_ready, reason, message) = match observed {
             _ if self.object.meta.is_deleting() => (false, Reason::Deleting, ""),
+            Some(_) if self.memory.record.tainted.is_some() => {
+                (false, Reason::Creating, "its create has failed")
+            }
             Some(_) if is_behind => {
                 (false, Reason::Unavailable, "the current secret values have not been applied")
             }

@@ -6,7 +6,10 @@ use marline_refs::Id;
 use tokio::time::Instant;
 
 use super::{Memory, ResourceController};
-use crate::{config::Link, driver::Connection};
+use crate::{
+    config::{Link, link::READ_LIMIT},
+    driver::Connection,
+};
 
 /// How many resources are read, and held twice, at a time.
 const AT_ONCE: usize = 500;
@@ -36,13 +39,14 @@ impl ResourceController {
         let known = self.memories.lock().get(id).and_then(|memory| memory.record.observed.clone());
         let current = match connection.zip(known) {
             Some((connection, known)) => {
-                link.read(connection.read(&self.ty.name, &known)).await.ok().flatten()
+                link.read(READ_LIMIT, connection.read(&self.ty.name, &known)).await.ok().flatten()
             }
             None => None,
         };
         match self.memories.lock().get_mut(id) {
             Some(memory) if current.is_some() && current == memory.record.observed => {
                 memory.poll_at = Some(self.family.next_poll(memory.interval));
+                memory.repairs = None;
             }
             Some(memory) => memory.settled = None,
             None => {}

@@ -1,0 +1,81 @@
+//! Destroys a resource and creates it again, where that is allowed.
+
+use std::collections::BTreeSet;
+
+use marline_api::{
+    form,
+    managed::{ALLOW_REPLACE, FOR_PROVIDER},
+    status::Reason,
+};
+use marline_runtime::Failure;
+
+use super::{Pass, journal::Action, outside::Outside, wanted::Wanted};
+use crate::driver::{Observed, Plan};
+
+impl Pass<'_> {
+    /// Fails unless `current` may be replaced, as `plan` demands.
+    pub(super) fn check_may_replace(
+        &self,
+        outside: &Outside,
+        current: &Observed,
+        plan: &Plan,
+    ) -> Result<(), Failure> {
+        let Some(remedy) = self.obstacle(outside, current, "undo the change") else { return Ok(()) };
+        let fields: BTreeSet<String> =
+            plan.replaces.iter().map(|path| form::spell(FOR_PROVIDER, &self.ty.fields, path)).collect();
+        let problem = Reason::ReplacementRequired.because(format_args!(
+            "this can change only by destroying the resource and creating it again; {remedy}"
+        ));
+        Err(problem.at(Vec::from_iter(fields).join(", ")).into())
+    }
+
+    /// Replaces `current`, whose create ended in `error` and so may have done only a part.
+    pub(super) async fn replace_tainted(
+        &mut self,
+        outside: &mut Outside<'_>,
+        wanted: &Wanted,
+        current: &Observed,
+        error: &str,
+    ) -> Result<(), Failure> {
+        match self.obstacle(outside, current, "delete the object") {
+            None => self.replace(outside, wanted, current).await,
+            Some(remedy) => Err(Reason::ReplacementRequired
+                .because(format_args!(
+                    "the resource is tainted, and has to be destroyed and created again; {remedy}. It was left by: {error}"
+                ))
+                .into()),
+        }
+    }
+
+    pub(super) async fn replace(
+        &mut self,
+        outside: &mut Outside<'_>,
+        wanted: &Wanted,
+        current: &Observed,
+    ) -> Result<(), Failure> {
+        // Nothing is destroyed unless its successor can at least be planned.
+        outside.plan_create(wanted.at_creation.as_ref().map_err(Clone::clone)?).await?;
+        self.start_working();
+        outside.delete(current).await?;
+        let name = self.external_name(&current.attributes, outside.settings());
+        self.note(Action::Deleted, name.as_deref(), [], ", to replace it");
+        self.create(outside, wanted).await
+    }
+
+    /// What keeps `current` from being replaced, in words for the user, who could also take the `alternative`.
+    fn obstacle(&self, outside: &Outside, current: &Observed, alternative: &str) -> Option<String> {
+        let record = &self.memory.record;
+        // An import may misread an argument, and a lost state must not cost the resource.
+        if !record.created && record.arguments.is_empty() {
+            Some("to take the resource over, first give the value that it has, or none".to_owned())
+        } else if !(self.policies.create && self.policies.delete) {
+            Some("the resource's policies do not allow that".to_owned())
+        } else if self.is_system(&current.attributes, outside.settings()) {
+            Some("it is the outside system's own, which is never destroyed".to_owned())
+        } else if self.object.meta.switch(ALLOW_REPLACE) != Ok(Some(true)) {
+            Some(format!("{alternative}, or allow that with the annotation {ALLOW_REPLACE}: \"true\""))
+        } else {
+            self.dependant().map(|other| format!("that waits for {other}, which refers to it"))
+        }
+    }
+}
