@@ -43,7 +43,7 @@ use marline_api::{
     meta::Meta,
     resource::{Resource, Scope},
 };
-use marline_refs::{Access, DigestKey, Edge, Grant, Id, Kind, Origin};
+use marline_refs::{Access, Edge, Grant, Id, Kind, Origin};
 use parking_lot::Mutex;
 use serde::de::IgnoredAny;
 use tokio::{
@@ -65,6 +65,7 @@ pub use crate::{
     worker::{Controller, Tasks},
 };
 use crate::{
+    digest_key::StoredKey,
     events::{Event, Events},
     index::Index,
     queue::Priority,
@@ -87,7 +88,7 @@ pub struct Runtime {
     crd_changes: Sender<()>,
     /// The watches that [`Self::stand_in`] has started.
     stand_ins: Mutex<HashMap<Kind, Tasks>>,
-    digest_key: OnceCell<DigestKey>,
+    digest_key: OnceCell<StoredKey>,
     /// By kind and namespace.
     source_watches: Mutex<HashMap<Id, Started>>,
     marked: broadcast::Sender<Arc<Meta>>,

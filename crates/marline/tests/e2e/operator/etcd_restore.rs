@@ -5,7 +5,10 @@ use std::path::Path;
 use marline_testkit::{Handle, Operator, process::Signal};
 
 use super::comes_to_log;
-use crate::lab::*;
+use crate::{
+    lab::*,
+    workloads::{Workload, reading},
+};
 
 const NOTICED: &str = "has gone back to an earlier state";
 
@@ -40,6 +43,9 @@ async fn the_leader_follows_a_restore_although_the_snapshot_has_an_earlier_leade
     space.template("edited", "lost").await;
     space.output("t").holds("k", "two").await;
     space.output("edited").holds("k", "lost").await;
+    Workload::new(&space, "lost", reading(&["t"])).await;
+    let key = lab.within("marline-system").await.output("digest-key");
+    let first_key = key.data().await.unwrap();
     lab.cluster.restore(&snapshot).await.unwrap();
 
     postgres.comes_to_accept("app", "one").await;
@@ -48,6 +54,9 @@ async fn the_leader_follows_a_restore_although_the_snapshot_has_an_earlier_leade
     space.output("t").holds("k", "three").await;
     space.output("edited").holds("k", "after").await;
     assert!(postgres.accepts("app", "three").await);
+    // The key of the baselines is younger than the snapshot, and has to outlast this process.
+    Workload::new(&space, "web", reading(&["t"])).await;
+    assert!(key.data().await.unwrap() == first_key);
     assert!(lab.operator().log().contains(NOTICED) && lab.operator().exit_status().is_none());
 }
 

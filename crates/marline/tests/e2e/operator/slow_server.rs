@@ -3,7 +3,9 @@
 use std::{collections::HashMap, time::Duration};
 
 use anyhow::ensure;
+use futures::future::join_all;
 use marline_testkit::eventually;
+use tokio::time::sleep;
 
 use super::{comes_to_log, start_behind_proxy};
 use crate::lab::*;
@@ -56,4 +58,33 @@ async fn every_caller_keeps_a_pause_and_no_leader_is_shown_once_the_term_has_run
         assert!(before.is_none_or(|before| call.sent - before >= PAUSE), "{call} came too soon");
     }
     assert!(last.contains_key("/api/v1/secrets") && last.keys().any(|path| path.contains("leases")));
+}
+
+#[tokio::test]
+async fn no_more_work_is_started_while_the_server_answers_nothing() {
+    /// More than ever run at once.
+    const COUNT: usize = 70;
+    /// Longer than a reconcile keeps its place on a server that answers.
+    const A_WHILE: Duration = Duration::from_secs(3);
+    let lab = Lab::bare().await;
+    let (proxy, door) = start_behind_proxy(&lab).await;
+    let space = lab.space().await;
+    let mut traps =
+        Vec::from_iter((0..COUNT).map(|_| proxy.trap(|call| call.path.contains("/secrets/source"))));
+    door.cut_lease(true);
+    comes_to_show(&lab, "marline_leader 0").await;
+
+    let template = async |n| space.template(&format!("t{n}"), &format!("$(source{n} > k)")).await;
+    let templates = join_all((0..COUNT).map(template)).await;
+    let mut reads = vec![traps.remove(0).await.unwrap()];
+    sleep(A_WHILE).await;
+    reads.extend(traps.iter_mut().filter_map(|trap| trap.try_recv().ok()));
+    sleep(A_WHILE).await;
+    assert!(reads.len() < COUNT && traps.iter_mut().all(|trap| trap.try_recv().is_err()));
+
+    drop((traps, reads));
+    door.cut_lease(false);
+    for template in templates {
+        template.reason("Ready", "SourceNotFound").await;
+    }
 }
