@@ -61,15 +61,22 @@ pub struct Prospect {
 }
 
 impl Prospect {
-    /// What a confirmer that has the old value has to wait for.
-    pub fn obstacle(&self) -> Option<&Laggard> {
-        self.laggards.iter().find(|laggard| !laggard.may_need_new_value && !self.is_published)
+    /// What a confirmer that has the old value has to wait for. `earlier` are the
+    /// [causes](Self::causes_of_dead_value) for which even that value has not reached every reader.
+    pub fn obstacle(&self, earlier: &[Laggard]) -> Option<&Laggard> {
+        let are_all_readers_locked_out = earlier.iter().any(|cause| !cause.is_template);
+        if self.is_published || are_all_readers_locked_out {
+            return None;
+        }
+        let has_old_value = |laggard: &Laggard| earlier.iter().all(|cause| cause.id != laggard.id);
+        self.laggards.iter().find(|laggard| !laggard.may_need_new_value && has_old_value(laggard))
     }
 
     /// What keeps a value published that a confirmer with the new value no longer accepts.
-    pub fn cause_of_dead_value(&self) -> Option<&Laggard> {
+    pub fn causes_of_dead_value(mut self) -> Vec<Laggard> {
         let are_readers_held = self.has_readers && !self.is_published;
-        self.laggards.iter().find(|laggard| laggard.is_template || are_readers_held)
+        self.laggards.retain(|laggard| laggard.is_template || are_readers_held);
+        self.laggards
     }
 }
 

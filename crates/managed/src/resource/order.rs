@@ -97,8 +97,7 @@ impl Pass<'_> {
         Some(Reason::Waiting.because(cause))
     }
 
-    /// Whether the outside has the old login for sure, and the readers have it too. If not, waiting saves
-    /// nobody: the change is a first creation or a repair.
+    /// Whether the outside has the old login for sure. If not, the change is a first creation or a repair.
     fn is_old_login_sound(&self, changes: &[LoginChange], settings: &JsonMap) -> bool {
         let Some(confirmation) = Confirmation::of(&self.object.meta, &self.object.status) else {
             return false;
@@ -109,7 +108,7 @@ impl Pass<'_> {
             || confirmation
                 .failure
                 .is_some_and(|reason| is_own_login || reason == Reason::NotApplied.to_string());
-        !is_in_doubt && !confirmation.is_published_value_dead
+        !is_in_doubt
     }
 
     /// Says in `status` whether the readers have a value that this resource has replaced, and cannot get the new.

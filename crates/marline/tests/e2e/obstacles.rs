@@ -137,13 +137,18 @@ async fn a_change_waits_for_a_template_that_carries_the_old_value_and_cannot_ren
     space.output("number").holds("k", "4").await;
     dsn.annotate(CONFIRM_FIRST, Json::Null).await;
     login.role.says(PUBLISHED, "ValueIsDead", "/dsn' cannot render it").await;
+    // A template whose value is dead already holds nothing, but the others still do.
+    password.set("password", "forty").await;
+    login.is_held("/number' cannot render it", "4").await;
+    password.set("password", "40").await;
+    space.output("number").holds("k", "40").await;
     space.template("dsn", "$(password > password)").await.reason("Ready", "UpToDate").await;
     login.comes_to_have_no_dead_value().await;
 
     // What the template lacks is an output that waits for the rotation.
     space.template("dsn", "$(later > k)").await.reason("Ready", "SourceNotFound").await;
     password.set("password", "5").await;
-    login.is_held("/dsn' cannot render it", "4").await;
+    login.is_held("/dsn' cannot render it", "40").await;
     space.template("later", "$(password > password)").await;
     space.output("dsn").holds("k", "5").await;
 

@@ -31,8 +31,8 @@ pub struct Obstacles {
     pub growing: HashSet<Id>,
     /// The confirmers that wait, each with its obstacle.
     held: HashMap<Id, Id>,
-    /// The confirmers whose published value is dead, each with the cause.
-    dead: HashMap<Id, Id>,
+    /// The confirmers whose published value is dead, each with the causes.
+    dead: HashMap<Id, Vec<Laggard>>,
 }
 
 impl Runtime {
@@ -57,7 +57,13 @@ impl Runtime {
         self.let_templates_try(confirmer, keys).await;
         let mut index = self.index.lock();
         let before = index.order.obstacles.held.remove(confirmer);
-        let obstacle = index.prospect(confirmer, keys).obstacle()?.clone();
+        let earlier = index.order.obstacles.dead.get(confirmer).cloned().unwrap_or_default();
+        // A new leader does not know why the published value is dead, and must not hold up its repair.
+        let is_dead = index.order.confirmers.get(confirmer).is_some_and(|it| it.is_published_value_dead);
+        if is_dead && earlier.is_empty() {
+            return None;
+        }
+        let obstacle = index.prospect(confirmer, keys).obstacle(&earlier)?.clone();
         index.order.obstacles.held.insert(confirmer.clone(), obstacle.id.clone());
         let is_news = before.as_ref() != Some(&obstacle.id);
         Some((obstacle, is_news))
@@ -85,14 +91,15 @@ impl Runtime {
         if NewValue::of(keys, &|id| index.known(id)).is_unconfirmed_by(confirmation) {
             return None;
         }
-        let cause = index.prospect(confirmer, keys).cause_of_dead_value().cloned();
-        let Obstacles { held, dead, .. } = &mut index.order.obstacles;
+        let causes = index.prospect(confirmer, keys).causes_of_dead_value();
+        let (Obstacles { held, dead, .. }, first) = (&mut index.order.obstacles, causes.first().cloned());
         held.remove(confirmer);
-        match &cause {
-            Some(cause) => dead.insert(confirmer.clone(), cause.id.clone()),
-            None => dead.remove(confirmer),
-        };
-        Some(cause)
+        if causes.is_empty() {
+            dead.remove(confirmer);
+        } else {
+            dead.insert(confirmer.clone(), causes);
+        }
+        Some(first)
     }
 }
 
@@ -160,8 +167,9 @@ impl Index {
 
     fn wake_obstructed(&mut self, obstacle: &Id) {
         let Obstacles { held, dead, .. } = &self.order.obstacles;
-        let obstructed = held.iter().chain(dead).filter(|(_, by)| *by == obstacle);
-        self.wake(&Vec::from_iter(obstructed.map(|(id, _)| id.clone())), Priority::Urgent);
+        let held = held.iter().filter(|(_, by)| *by == obstacle).map(|(id, _)| id);
+        let dead = dead.iter().filter(|(_, causes)| causes.iter().any(|cause| cause.id == *obstacle));
+        self.wake(&Vec::from_iter(held.chain(dead.map(|(id, _)| id)).cloned()), Priority::Urgent);
     }
 
     /// Has those that confirm the value of `keys`, and do not fail, look whether it is dead.
