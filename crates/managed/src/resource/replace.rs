@@ -20,7 +20,7 @@ impl Pass<'_> {
         current: &Observed,
         plan: &Plan,
     ) -> Result<(), Failure> {
-        let Some(remedy) = self.obstacle(outside, current, "undo the change") else { return Ok(()) };
+        let Some(remedy) = self.why_not_replace(outside, current, "undo the change") else { return Ok(()) };
         let fields: BTreeSet<String> =
             plan.replaces.iter().map(|path| form::spell(FOR_PROVIDER, &self.ty.fields, path)).collect();
         let problem = Reason::ReplacementRequired.because(format_args!(
@@ -37,7 +37,7 @@ impl Pass<'_> {
         current: &Observed,
         error: &str,
     ) -> Result<(), Failure> {
-        match self.obstacle(outside, current, "delete the object") {
+        match self.why_not_replace(outside, current, "delete the object") {
             None => self.replace(outside, wanted, current).await,
             Some(remedy) => Err(Reason::ReplacementRequired
                 .because(format_args!(
@@ -63,7 +63,7 @@ impl Pass<'_> {
     }
 
     /// What keeps `current` from being replaced, in words for the user, who could also take the `alternative`.
-    fn obstacle(&self, outside: &Outside, current: &Observed, alternative: &str) -> Option<String> {
+    fn why_not_replace(&self, outside: &Outside, current: &Observed, alternative: &str) -> Option<String> {
         let record = &self.memory.record;
         // An import may misread an argument, and a lost state must not cost the resource.
         if !record.created && record.arguments.is_empty() {
