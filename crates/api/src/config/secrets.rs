@@ -10,8 +10,8 @@ const SECRET_WORDS: [&str; 5] = ["credential", "hook", "pass", "sas_", "secret"]
 /// So is a name that ends in one of these. `auth_url` and `token_endpoint` are only places.
 const SECRET_ENDINGS: [&str; 9] = ["auth", "code", "dsn", "key", "pin", "pwd", "sig", "signature", "token"];
 
-/// How the names of places, users and modes end.
-const PUBLIC_ENDINGS: [&str; 27] = [
+/// How the names of places end.
+const PLACE_ENDINGS: [&str; 18] = [
     "account",
     "addr",
     "address",
@@ -20,26 +20,20 @@ const PUBLIC_ENDINGS: [&str; 27] = [
     "database",
     "domain",
     "endpoint",
-    "environment",
     "host",
     "hostname",
-    "mechanism",
-    "mode",
     "namespace",
-    "port",
-    "protocol",
     "realm",
     "region",
-    "scheme",
     "server",
     "subscription_id",
     "tenant_id",
     "uri",
     "url",
-    "user",
-    "username",
-    "version",
 ];
+
+/// How the names of settings end that take one of a few words.
+const CHOICE_ENDINGS: [&str; 6] = ["environment", "mechanism", "mode", "protocol", "scheme", "version"];
 
 /// A shorter step of a URL's path or query, such as `v1`, is no token.
 const SHORTEST_TOKEN: usize = 8;
@@ -52,9 +46,11 @@ pub fn secret_parts<'a>(path: &str, value: &'a str) -> Vec<&'a str> {
     let name = path.rsplit('.').find(|step| step.parse::<usize>().is_err()).unwrap_or(path).to_snake_case();
     let is_small_number = value.len() <= 5 && value.bytes().all(|byte| byte.is_ascii_digit());
     let is_word = value.chars().all(|c| c.is_alphanumeric() || "-_.:[]".contains(c));
-    let is_user = name.ends_with("user") || name.ends_with("username");
-    let is_named_public = PUBLIC_ENDINGS.iter().any(|ending| name.ends_with(ending));
-    let is_public = is_small_number || is_named_public && (is_word || is_user || is_plain_url(value));
+    let has_one_case = !value.contains(char::is_uppercase) || !value.contains(char::is_lowercase);
+    let is_public = is_small_number
+        || ends_in(&name, &["user", "username"])
+        || ends_in(&name, &PLACE_ENDINGS) && (is_word || is_plain_url(value))
+        || ends_in(&name, &CHOICE_ENDINGS) && is_word && has_one_case;
 
     let mut parts = embedded(value);
     if sounds_secret(&name) || !is_public {
@@ -71,6 +67,8 @@ pub fn embedded(value: &str) -> Vec<&str> {
     let url = value.split_once("://").map(|(_, rest)| rest);
     let (login, place) = url.unwrap_or(value).rsplit_once('@').unwrap_or(("", url.unwrap_or_default()));
     match login.split_once(':') {
+        // A random password can have both signs, and what lies between them is no secret of its own.
+        Some((_, between)) if url.is_none() && between.len() < 4 => {}
         Some((token, "")) => parts.push(token),
         Some((_, password)) => parts.push(password),
         None if url.is_some() => parts.push(login),
@@ -90,8 +88,11 @@ fn is_plain_url(value: &str) -> bool {
 }
 
 fn sounds_secret(name: &str) -> bool {
-    SECRET_WORDS.iter().any(|word| name.contains(word))
-        || SECRET_ENDINGS.iter().any(|end| name.ends_with(end))
+    SECRET_WORDS.iter().any(|word| name.contains(word)) || ends_in(name, &SECRET_ENDINGS)
+}
+
+fn ends_in(name: &str, endings: &[&str]) -> bool {
+    endings.iter().any(|ending| name.ends_with(ending))
 }
 
 #[cfg(test)]
@@ -122,13 +123,15 @@ mod tests {
         for (path, value, secret) in [
             ("pin", "1234", "1234"),
             ("api_key", "1", "1"),
+            ("port", "hunter2", "hunter2"),
+            ("sslmode", "Hunter2", "Hunter2"),
             ("anything", "hunter2", "hunter2"),
             ("headers.0.value", "Bearer x", "Bearer x"),
             ("webhook_url", "https://h/a", "https://h/a"),
             ("url", "https://h/services/T0123456789", "T0123456789"),
             ("url", "https://tok@h", "tok"),
             ("url", "https://h?sig=abc", "abc"),
-            ("host", "u:pw@h", "pw"),
+            ("host", "u:hunter2@h", "hunter2"),
             ("host", "host=h password='pw'", "pw"),
         ] {
             assert!(secret_parts(path, value).contains(&secret), "{path}: {value}");

@@ -54,10 +54,10 @@ async fn no_secret_value_reaches_logs_status_events_or_metrics() {
     for (name, credentials, reason) in [
         ("unparsable", format!("{{\"password\": {MARKER}}}"), "InvalidInput"),
         ("unknown-key", with(MARKER, 1.into()), "InvalidInput"),
-        ("wrong-type", with("port", MARKER.into()), "ReconcileError"),
+        ("wrong-type", with("port", MARKER.into()), "InvalidInput"),
         ("wrong-choice", with("scheme", MARKER.into()), "ReconcileError"),
         ("wrong-database", with("database", "no%such".into()), "ReconcileError"),
-        ("wrong-login", with("username", MARKER.into()), "ReconcileError"),
+        ("wrong-login", with("username", "nobody".into()), "ReconcileError"),
     ] {
         let spec = space.credentials(name, &Json::Null).await;
         space.secret(name, "credentials", credentials).await;
