@@ -66,8 +66,10 @@ struct Known {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Sort {
-    /// Yes or no. A key that is plainly a slip for it counts if it gives the answer that does no harm.
-    Switch { harmless: bool },
+    /// Yes or no. A key that is plainly a slip for it counts if it says yes, which does no harm.
+    Switch,
+    /// Yes lets something be destroyed, so any slip for it says no.
+    Permission,
     /// Yes or no, and in any doubt yes.
     Pause,
     /// Who may use the object; in any doubt, no other namespace.
@@ -81,18 +83,16 @@ static TYPED: [Known; 13] = {
     const fn known(key: &'static str, sort: Sort, places: &'static [Place]) -> Known {
         Known { key, sort, places }
     }
-    let (harmless_if_on, harmless_if_off) =
-        (Sort::Switch { harmless: true }, Sort::Switch { harmless: false });
     [
         known(ALLOW_NAMESPACES, Sort::Consent, &[Source, Config, Managed, Other]),
-        known(ALLOW_DELETE, harmless_if_off, &[Managed, Config]),
-        known(ALLOW_REPLACE, harmless_if_off, &[Managed]),
-        known(CONFIRM_FIRST, harmless_if_on, &[Managed]),
-        known(PROTECT, harmless_if_on, &[Source, Config, Managed, Template, Other]),
-        known(RELOAD, harmless_if_on, &[Workload]),
-        known("marline.dev/sync-global-plugins", harmless_if_on, &[Config]),
-        known("marline.dev/adopt", harmless_if_off, &[Crd]),
-        known("marline.dev/allow-breaking", harmless_if_off, &[Crd]),
+        known(ALLOW_DELETE, Sort::Permission, &[Managed, Config]),
+        known(ALLOW_REPLACE, Sort::Permission, &[Managed]),
+        known(CONFIRM_FIRST, Sort::Switch, &[Managed]),
+        known(PROTECT, Sort::Switch, &[Source, Config, Managed, Template, Other]),
+        known(RELOAD, Sort::Switch, &[Workload]),
+        known("marline.dev/sync-global-plugins", Sort::Switch, &[Config]),
+        known("marline.dev/adopt", Sort::Permission, &[Crd]),
+        known("marline.dev/allow-breaking", Sort::Permission, &[Crd]),
         known(PAUSED, Sort::Pause, &[Managed, Other]),
         known(EXTERNAL_NAME, Sort::Text, &[Managed]),
         known(POLL_INTERVAL, Sort::Text, &[Managed]),
@@ -145,9 +145,10 @@ pub(crate) fn switch(meta: &Meta, key: &str) -> Option<Option<bool>> {
             let answers = slips_for(meta, key).map(|slip| as_switch(slip.value)).chain(exact);
             answers.map(|answer| answer != Some(false)).max().map(Some)
         }
-        Some(Sort::Switch { harmless }) if exact.is_none() => {
+        Some(Sort::Permission) if exact.is_none() => slips_for(meta, key).next().map(|_| Some(false)),
+        Some(Sort::Switch) if exact.is_none() => {
             let mut plain = slips_for(meta, key).filter(|slip| slip.likeness == Likeness::Plain);
-            plain.any(|slip| as_switch(slip.value) == Some(harmless)).then_some(Some(harmless))
+            plain.any(|slip| as_switch(slip.value) == Some(true)).then_some(Some(true))
         }
         _ => exact,
     }

@@ -52,7 +52,7 @@ fn of_known(known: &Known, value: &str, place: Place) -> Option<String> {
         Sort::Pause if as_switch(value).is_none() => {
             r#"it must be "true" or "false". The resource is paused"#
         }
-        Sort::Switch { .. } if as_switch(value).is_none() => r#"it must be "true" or "false""#,
+        Sort::Switch | Sort::Permission if as_switch(value).is_none() => r#"it must be "true" or "false""#,
         Sort::Consent if has_exclusion(value) => "the list cannot exclude, so it lets no namespace in",
         Sort::Consent if !value.chars().all(is_in_list) => {
             "it must be a list such as 'shop, team-*'. What is no name or pattern lets no namespace in"
@@ -87,7 +87,8 @@ fn effect(meta: &Meta, meant: &Known, place: Place) -> String {
         Sort::Pause if meta.flag(meant.key) => "The resource is paused",
         Sort::Consent if !is_overruled && allowed_namespaces(meta) == Some("") => "It lets no namespace in",
         Sort::Consent if !is_overruled => "It is taken for that",
-        Sort::Switch { .. } if !is_overruled && switch(meta, meant.key).is_some() => "It is taken for that",
+        Sort::Permission if !is_overruled => "It allows nothing",
+        Sort::Switch if !is_overruled && switch(meta, meant.key).is_some() => "It is taken for that",
         _ => "It has no effect",
     };
     effect.to_owned()

@@ -58,7 +58,7 @@ fn consent_goes_no_further_than_is_plainly_meant() {
 #[test]
 fn each_flaw_is_told_with_what_comes_of_it() {
     for (entries, place, expected) in [
-        ("marline.dev/alow-delete=true", Place::Managed, "mean marline.dev/allow-delete? It has no effect"),
+        ("marline.dev/alow-delete=true", Place::Managed, "mean marline.dev/allow-delete? It allows nothing"),
         ("marline.dev/relaod=true", Place::Workload, "mean marline.dev/reload? It is taken for that"),
         ("marline.dev/reload=self", Place::Workload, r#"reload]: it must be "true" or "false""#),
         ("marline.dev/reload=true", Place::Source, "it belongs on a Deployment"),
@@ -100,7 +100,7 @@ proptest! {
         };
         let is_told = |meta: &Meta| review(meta, Place::Managed, "").len() == 1;
         for key in [ALLOW_DELETE, ALLOW_REPLACE] {
-            prop_assert!(mistyped(key, "true").is_none_or(|meta| is_told(&meta) && !meta.flag(key)));
+            prop_assert!(mistyped(key, "true").is_none_or(|meta| is_told(&meta) && meta.switch(key) == Ok(Some(false))));
         }
         prop_assert!(mistyped(PROTECT, "false").is_none_or(|meta| meta.switch(PROTECT) == Ok(None)));
         prop_assert!(mistyped(PAUSED, "true").is_none_or(|meta| is_told(&meta) && meta.flag(PAUSED)));

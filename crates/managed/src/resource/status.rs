@@ -5,6 +5,7 @@ use marline_api::{
     form,
     managed::{RECONCILE_REQUESTED, reference::RESOLVED},
     status::{READY, Reason, SYNCED, Status},
+    suspicious,
 };
 use marline_refs::Stamp;
 use marline_runtime::Severity;
@@ -61,15 +62,18 @@ impl Pass<'_> {
         status.set_condition(READY, is_ready, reason, message);
     }
 
-    /// The mapping's warning about the resource, or nothing. One that is new is an event too.
+    /// The warnings about the resource and its secret arguments, or nothing. One that is new is an event too.
     pub(super) fn warn(&self) -> String {
         let about = self.ty.mapping.warning.as_ref().zip(self.memory.record.observed.as_ref());
         let warning =
             about.and_then(|(text, observed)| text.render(&observed.attributes, &Default::default()));
         let shown = self.object.status.condition(SYNCED).map(|synced| &synced.message);
-        if let Some(new) = warning.as_ref().filter(|warning| Some(*warning) != shown) {
+        if let Some(new) = warning.as_ref().filter(|new| !shown.is_some_and(|shown| shown.starts_with(*new)))
+        {
             self.objects.event(self.object, Severity::Warning, "ExternalResourceWarning", new);
         }
-        warning.unwrap_or_default()
+        let slips =
+            self.objects.warn(self.object, &suspicious::arguments(self.ty, &self.memory.record.arguments));
+        (warning.unwrap_or_default() + &slips).trim_start().to_owned()
     }
 }

@@ -134,3 +134,17 @@ async fn an_error_keeps_the_host_the_port_and_the_user_of_the_credentials() {
     let message = role.says("Synced", "ReconcileError", r#"for user "nobody""#).await;
     assert!(message.contains("127.0.0.1") && !message.contains("hunter2"), "{message}");
 }
+
+#[tokio::test]
+async fn a_role_tells_that_its_password_ends_in_a_line_break_until_that_is_mended() {
+    let space = space().await;
+    space.lab.postgres().await;
+    let password = space.password("hunter2\n").await;
+    let role = space.role(&space.unique("echoed"), json!({})).await;
+    let warning = "spec.forProvider.passwordSecretRef: the value ends in a line break";
+    role.says("Synced", "ReconcileSuccess", warning).await;
+    warned(&space, &role.name, warning).await;
+
+    password.set("password", "hunter2").await;
+    role.until("has no warning", |role| !role["status"].to_string().contains("line break")).await;
+}
