@@ -100,3 +100,24 @@ impl fmt::Display for Why {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::meta::Meta;
+
+    #[test]
+    fn the_first_format_opens_whole_and_a_later_one_or_a_copy_does_not() {
+        let open = |name: &str, document: &str| {
+            let meta = Meta { name: name.into(), ..Meta::default() };
+            Kept::of(&Source::new(meta, "", [(STATE_KEY.into(), document.into())].into()))
+                .map(|kept| json!(kept))
+        };
+        let sample = include_str!("../samples/kept-v1.json");
+        assert_eq!(open("kept-e83f61c0d2aa", sample), serde_json::from_str(sample).ok());
+        assert_eq!(open("kept-e83f61c0d2aa", &sample.replace(r#""version": 1"#, r#""version": 2"#)), None);
+        assert_eq!(open("copy", sample), None);
+    }
+}

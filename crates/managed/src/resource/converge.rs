@@ -10,7 +10,7 @@ use marline_api::{
     config::Settings,
     confirmation::confirms_first,
     kept::Kept,
-    managed::{self, ALLOW_DELETE, EXTERNAL_NAME, FINALIZER},
+    managed::{self, EXTERNAL_NAME, FINALIZER},
 };
 use marline_refs::Id;
 use marline_runtime::Failure;
@@ -24,7 +24,6 @@ impl Pass<'_> {
         let settled = self.memory.settled.take();
         self.memory.interval = managed::poll_interval(&self.object.meta)?;
         confirms_first(&self.object.meta)?;
-        self.object.meta.switch(ALLOW_DELETE)?;
         let inputs = self.objects.inputs(self.object).await?;
         let mut wanted = self.wanted(Some(&inputs))?;
         self.recall_generated(&mut wanted).await?;

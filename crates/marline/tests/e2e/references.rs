@@ -36,7 +36,9 @@ async fn a_chain_is_built_in_order_and_taken_down_in_reverse() {
     database.patch(json!({"metadata": replacing, "spec": {"forProvider": {"encoding": "SQL_ASCII"}}})).await;
     database.says("Synced", "ReplacementRequired", "which refers to it").await;
 
+    extension.annotate("marline.dev/allow-delete", "true").await;
     for target in [&role, &database, &schema] {
+        target.annotate("marline.dev/allow-delete", "true").await;
         target.delete().await;
         target.says("Synced", "Waiting", "deletion waits for").await;
     }

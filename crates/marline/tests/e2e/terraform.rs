@@ -3,6 +3,7 @@
 mod cycles;
 mod driver;
 mod keycloak;
+mod ownership;
 mod secrets;
 mod twins;
 
