@@ -75,12 +75,12 @@ async fn an_argument_that_something_else_keeps_undoing_is_not_in_sync() {
     let (postgres, name) = (space.lab.postgres().await, space.unique("app"));
     let role = polled(&space, "Role", &name, json!({"connectionLimit": 1})).await;
     synced(&role).await;
+    let session = postgres.admin().await.unwrap();
+    let undo = format!(r#"ALTER ROLE "{name}" CONNECTION LIMIT 2"#);
     let rival = async {
         loop {
-            let session = postgres.admin().await.unwrap();
-            session.batch_execute(&format!(r#"ALTER ROLE "{name}" CONNECTION LIMIT 2"#)).await.ok();
-            let limit = format!("SELECT rolconnlimit::text FROM pg_roles WHERE rolname = '{name}'");
-            postgres.comes_to_answer(&limit, "1").await;
+            session.batch_execute(&undo).await.ok();
+            tokio::time::sleep(std::time::Duration::from_millis(400)).await;
         }
     };
     // A rival that is quicker than the read after the write makes that write look ignored.
