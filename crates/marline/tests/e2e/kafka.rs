@@ -4,6 +4,7 @@ mod acls;
 mod cluster;
 mod connections;
 mod driver;
+mod kept;
 mod topics;
 mod users;
 
@@ -22,6 +23,7 @@ use tokio::sync::OnceCell;
 
 use crate::lab::*;
 
+const ALLOW_DELETE: &str = "marline.dev/allow-delete";
 const CONFIGS: &str = "kafka.m.crossplane.io/v1alpha1";
 const CLUSTER_CONFIGS: &str = "kafka.crossplane.io/v1alpha1";
 pub const TOPICS: &str = "topic.kafka.m.crossplane.io/v1alpha1";
@@ -91,7 +93,7 @@ async fn remove(resource: &Handle) {
 }
 
 /// Has the operator look at the outside now, and returns the object afterwards.
-async fn look(resource: &Handle) -> Json {
+pub async fn look(resource: &Handle) -> Json {
     let token = fastrand::u64(..).to_string();
     resource.annotate(RECONCILE_REQUESTED, &*token).await;
     resource.until("has been looked at", |object| object["status"]["lastHandledReconcileAt"] == token).await

@@ -219,9 +219,12 @@ impl Kafka {
             .with_salt("salt".into())
             .with_salted_password(salted.into());
         let request = AlterUserScramCredentialsRequest::default().with_upsertions(vec![upsertion]);
+        let before = self.iterations(user).await?;
         check(self.call(0, &request).await?.results[0].error_code)?;
         eventually("the user to show", async || {
-            self.iterations(user).await?.contains(&("SCRAM-SHA-512", 4096)).then_some(()).context("not yet")
+            // The operator may have put its own password back already.
+            let now = self.iterations(user).await?;
+            (now != before || now.contains(&("SCRAM-SHA-512", 4096))).then_some(()).context("not yet")
         })
         .await;
         Ok(())

@@ -39,12 +39,23 @@ async fn three_brokers_reassign_replicas_and_come_through_the_loss_of_any() {
         assert!(!driver::is_unused(&*connection, name).await);
     }
     assert!(driver::is_unused(&*connection, "empty").await);
+    let config = json!({"min.insync.replicas": "3"});
+    let strict = json!({"name": "strict", "partitions": 1, "replication_factor": 3, "config": config});
+    driver::write(&*connection, "kafka_topic", None, strict).await.map_err(error).unwrap();
 
     // The broker that the operator talks to goes, and then whichever is the controller.
     kafka.kill(0).await;
     assert!(!driver::is_unused(&*connection, "empty").await);
     edit(&topic, json!({"config": {"retention.ms": "1000"}})).await;
     synced(&topic).await;
+    // With a replica missing, a record is not committed, and no consumer sees it.
+    marline_testkit::eventually("a leader", async || {
+        anyhow::ensure!(driver::is_unused(&*connection, "strict").await, "there is none");
+        Ok(())
+    })
+    .await;
+    kafka.produce("strict").await.unwrap();
+    assert!(!driver::is_unused(&*connection, "strict").await);
     kafka.revive(0).await.unwrap();
     let controller = marline_testkit::eventually("a controller", async || kafka.controller().await).await;
     kafka.kill(controller).await;

@@ -117,6 +117,7 @@ async fn a_client_certificate_needs_consent_and_is_followed_like_any_secret() {
 
     secret.annotate("marline.dev/allow-namespaces", Json::Null).await;
     topic.reason("Synced", "NotGranted").await;
+    topic.annotate(ALLOW_DELETE, "true").await;
     topic.delete().await;
     topic.reason("Ready", "Deleting").await;
     secret.delete().await;

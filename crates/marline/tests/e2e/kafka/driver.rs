@@ -9,7 +9,7 @@ use marline_testkit::{eventually, kafka::Relay};
 use super::*;
 
 /// Creates or changes a resource, and sends its password whatever a read shows.
-async fn write(
+pub async fn write(
     connection: &dyn Connection,
     type_name: &str,
     current: Option<&Observed>,
@@ -134,9 +134,10 @@ async fn a_throttle_on_topics_holds_up_no_login_and_no_acl() {
             "resource_pattern_type_filter": "Literal"});
         write(connection, "kafka_acl", None, acl).await.map_err(error).unwrap();
     };
+    // After 30 s the driver would give up a connection that the broker has stopped reading.
     tokio::select! {
         _ = create("throttled-next", 1) => panic!("the topic did not wait, or the others waited with it"),
-        done = tokio::time::timeout(Duration::from_secs(45), others) => done.unwrap(),
+        done = tokio::time::timeout(Duration::from_secs(25), others) => done.unwrap(),
     }
     assert_eq!(count(&relay, "CreateTopics"), 2);
 }

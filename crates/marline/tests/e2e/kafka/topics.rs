@@ -96,6 +96,7 @@ async fn what_exists_is_adopted_by_name_and_outlives_one_of_two_claimants() {
     synced(&second).await;
     assert_eq!(second.get().await["status"]["atProvider"]["id"], id);
     assert_eq!(kafka.produce(&name).await.unwrap(), 1);
+    second.annotate(ALLOW_DELETE, "true").await;
     remove(&second).await;
     assert_eq!(kafka.topic(&name).await.unwrap(), None);
 

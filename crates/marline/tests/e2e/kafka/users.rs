@@ -131,6 +131,16 @@ async fn a_password_is_generated_once_and_only_for_a_new_user() {
 }
 
 #[tokio::test]
+async fn a_user_that_could_not_log_in_is_refused() {
+    let (space, kafka) = shared().await;
+    let name = space.unique("Zoë");
+    let user = user(&space, "zoe", &name, json!({})).await;
+    user.says("Synced", "InvalidInput", "ASCII").await;
+    assert_eq!(kafka.mechanisms(&name).await.unwrap(), [""; 0]);
+    remove(&user).await;
+}
+
+#[tokio::test]
 async fn an_administrator_rotates_the_password_that_its_own_config_logs_in_with() {
     let (space, kafka) = shared().await;
     let name = space.unique("admin");
