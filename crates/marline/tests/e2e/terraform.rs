@@ -2,6 +2,7 @@
 
 mod cycles;
 mod driver;
+mod failures;
 mod keycloak;
 mod ownership;
 mod secrets;

@@ -1,6 +1,6 @@
 //! A new secret value reaches the outside, or is not confirmed.
 
-use super::*;
+use super::{keycloak::Keycloak, *};
 
 /// The value that Secrets Manager serves under `name`, and how many versions it has.
 pub async fn stored(moto: &Moto, name: &str) -> Json {
@@ -45,4 +45,28 @@ async fn secrets_manager_has_each_new_value_before_it_is_published_and_gets_no_o
         version.patch(json!({"spec": {"forProvider": {"secretId": "other"}}})).await;
         version.says("Synced", "ReplacementRequired", "spec.forProvider.secretId").await;
     }
+}
+
+#[tokio::test]
+async fn a_password_that_the_provider_sends_only_at_creation_is_not_confirmed_later() {
+    let (space, keycloak) = (space().await, Keycloak::start().await);
+    let api = keycloak.plugin().serve(&space, &["keycloak_user"]).await;
+    let source = space.password("first").await;
+    let password = json!({"valueSecretRef": {"name": "password", "key": "password"}});
+    let arguments = json!({"realmId": "shop", "username": "app", "initialPassword": password});
+    let spec = json!({"forProvider": arguments, "writeConnectionSecretToRef": {"name": "login"}});
+    let user = space.make(&api, "User", "app", spec).await;
+    synced(&user).await;
+    let stamp = user.get().await["status"]["stamp"].take();
+
+    source.set("password", "second").await;
+    user.says("Synced", "NotApplied", "spec.forProvider.initialPassword").await;
+    look_again(&user, "now").await;
+    user.reason("Synced", "NotApplied").await;
+    assert_eq!(user.get().await["status"]["stamp"], stamp);
+    space.output("login").holds("attribute.initial_password.0.value", "first").await;
+
+    source.set("password", "first").await;
+    synced(&user).await;
+    assert_eq!(keycloak.passwords(), ["first"]);
 }
