@@ -31,6 +31,18 @@ pub fn expands(word: &str, written: &Json, shown: &Json) -> bool {
     written.as_array().is_some_and(|items| items.iter().any(is_word)) && !is_empty(shown)
 }
 
+/// Whether `shown` is the secret `written`, or hides whatever it is. Here case and spaces count, except in JSON.
+pub fn may_show_secret(written: &Json, shown: &Json) -> bool {
+    let document = |value: &Json| serde_json::from_str::<Json>(value.as_str()?).ok().filter(Json::is_object);
+    let is_mask = |text: &str| {
+        !text.contains(char::is_alphanumeric)
+            || ["redacted", "hidden", "sensitive"]
+                .contains(&text.to_lowercase().trim_matches(['<', '>', '[', ']', '(', ')', '*']))
+    };
+    // Of a block only some fields are secret, and a read may leave those out.
+    shown.as_str().is_none_or(is_mask) || document(written).is_some_and(|it| document(shown) == Some(it))
+}
+
 /// Providers waver between null and empty.
 pub fn is_empty(value: &Json) -> bool {
     value.is_null()
@@ -106,6 +118,14 @@ mod tests {
         }
         assert!(expands("ALL", &json!(["all"]), &json!(["SELECT"])));
         assert!(!expands("ALL", &json!(["ALL"]), &json!([])));
+    }
+
+    #[test]
+    fn a_secret_may_be_masked_but_has_no_other_spelling() {
+        let verdicts = ["*****", "<REDACTED>", "", "secret", "Secret "]
+            .map(|it| may_show_secret(&json!("Secret"), &json!(it)));
+        assert_eq!(verdicts, [true, true, true, false, false]);
+        assert!(may_show_secret(&json!(r#"{"a": "b"}"#), &json!(r#"{"a":"b"}"#)));
     }
 
     fn any_json() -> impl Strategy<Value = Json> {

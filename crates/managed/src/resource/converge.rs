@@ -13,8 +13,9 @@ use marline_api::{
     managed::{self, EXTERNAL_NAME, FINALIZER},
 };
 use marline_refs::Id;
-use marline_runtime::Failure;
+use marline_runtime::{Failure, Severity};
 use tokio::time::Instant;
+use tracing::warn;
 
 use super::{HANDLED_REQUEST, Pass, journal::Action, outside::Outside, ownership::Found, wanted::Wanted};
 use crate::{config::Link, driver::Observed};
@@ -80,6 +81,7 @@ impl Pass<'_> {
                 if self.memory.record.arguments == wanted.arguments && !self.is_requested() {
                     self.check_seen()?;
                 }
+                self.warn_if_vanished(outside, wanted);
                 self.create(outside, &self.with_generated(wanted)).await?;
                 return self.reclaim(outside, wanted, None).await.map(|()| true);
             }
@@ -101,6 +103,21 @@ impl Pass<'_> {
             true
         };
         self.reclaim(outside, wanted, kept).await.map(|()| has_looked_for_drift)
+    }
+
+    /// What is created in place of a resource with data is `Ready`, and empty.
+    fn warn_if_vanished(&self, outside: &Outside, wanted: &Wanted) {
+        let known = self.memory.record.observed.as_ref().filter(|known| !self.is_redirected(wanted, known));
+        let held_data = known
+            .is_some_and(|known| self.facts(&known.attributes, outside.settings()).holds_data == Some(true));
+        if held_data && self.policies.create {
+            let message = format!(
+                "The external resource is not there through {}, and is created again, empty",
+                outside.config
+            );
+            warn!(object = %self.object.id, "{message}");
+            self.objects.event(self.object, Severity::Warning, "ExternalResourceLost", &message);
+        }
     }
 
     /// Starts the record of `current`, which this object did not make or has no record of having made.

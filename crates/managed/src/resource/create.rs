@@ -11,7 +11,7 @@ use marline_runtime::Failure;
 use super::{
     Pass, intent,
     journal::Action,
-    outside::{Outside, Step},
+    outside::{CHANGE_LIMIT, Outside, Step},
     read_back::Written,
     wanted::Wanted,
 };
@@ -47,7 +47,7 @@ impl Pass<'_> {
             return Err(failure);
         }
 
-        let Applied { observed, fault } = outside.apply(plan).await;
+        let Applied { observed, fault } = outside.apply(plan, CHANGE_LIMIT).await;
         (self.findings.is_absent, self.memory.record.created) = (observed.is_none(), observed.is_some());
         if let Some(observed) = &observed {
             let name = self.external_name(&observed.attributes, outside.settings());
@@ -57,9 +57,8 @@ impl Pass<'_> {
         match (observed, fault) {
             (Some(observed), None) => {
                 self.confirm(outside, &wanted.arguments, observed)?;
-                let (enforced, none) = (&wanted.arguments.keys().cloned().collect(), JsonMap::new());
-                self.read_back(outside, Written { arguments, enforced, before: none.clone(), former: none })
-                    .await
+                let enforced = &wanted.arguments.keys().cloned().collect();
+                self.read_back(outside, Written { arguments, enforced, before: JsonMap::new() }).await
             }
             (observed, fault) => {
                 let fault =

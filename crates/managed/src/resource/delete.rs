@@ -17,7 +17,7 @@ use tokio::time::{Instant, timeout};
 use super::{
     Pass,
     journal::Action,
-    outside::{Outside, Step},
+    outside::{CHANGE_LIMIT, Outside, Step},
 };
 use crate::{
     driver::{Applied, Observed},
@@ -203,11 +203,13 @@ impl Pass<'_> {
         record.created || !record.arguments.is_empty() || !self.policies.update
     }
 
-    /// Whether `current` was once as the spec said, or is so now, as far as that can be told without Secrets.
+    /// Whether `current` was once as the spec said, or is so now, as far as that can be told without Secrets. If
+    /// so, the record says that from now on.
     async fn matches(&mut self, outside: &Outside<'_>, current: &Observed) -> Result<bool, Failure> {
-        let record = &self.memory.record;
-        let was_being_created = record.observed.is_none() && !record.pending.is_empty();
-        if record.created || !record.arguments.is_empty() || was_being_created {
+        let record = &mut self.memory.record;
+        // Its create was cut short.
+        record.created |= record.observed.is_none() && !record.pending.is_empty();
+        if record.created || !record.arguments.is_empty() {
             return Ok(true);
         }
         if !record.pending.is_empty() {
@@ -218,11 +220,16 @@ impl Pass<'_> {
         let Ok(mut wanted) = self.wanted(None) else { return Ok(if_unsure) };
         wanted.arguments.retain(|name, _| !is_secret(self.ty, name));
         let arguments = self.arguments_for(&wanted.arguments, &wanted, current);
-        match outside.plan_only(current, &arguments, &wanted.arguments.keys().cloned().collect()).await {
-            Ok(plan) => Ok(plan.replaces.is_empty() && (if_unsure || plan.changes.is_empty())),
-            Err(Failure::Blocked(_)) => Ok(if_unsure),
-            Err(failure) => Err(failure),
+        let enforced = wanted.arguments.keys().cloned().collect();
+        let matches = match outside.plan_only(current, &arguments, &enforced).await {
+            Ok(plan) => plan.replaces.is_empty() && (if_unsure || plan.changes.is_empty()),
+            Err(Failure::Blocked(_)) => if_unsure,
+            Err(failure) => return Err(failure),
+        };
+        if matches {
+            self.memory.record.arguments = wanted.arguments;
         }
+        Ok(matches)
     }
 
     async fn find_own(&mut self, outside: &mut Outside<'_>) -> Result<Option<Observed>, Failure> {
@@ -235,7 +242,7 @@ impl Pass<'_> {
         if self.ty.mapping.repeatable && record.observed.is_none() && !record.pending.is_empty() {
             // Nothing can look it up, but making it again does no harm and gives something to delete.
             let plan = outside.plan_create(&record.pending).await?;
-            let Applied { observed, fault } = outside.apply(plan).await;
+            let Applied { observed, fault } = outside.apply(plan, CHANGE_LIMIT).await;
             return fault.map_or(Ok(observed), |fault| Err(outside.failure(Step::Delete, &fault)));
         }
         let id = match &record.id {

@@ -22,11 +22,11 @@ use crate::{
 };
 
 /// For a change whose provider states no limit. Giving up does not undo it, so this is generous.
-const CHANGE_LIMIT: Duration = Duration::from_hours(3);
+pub const CHANGE_LIMIT: Duration = Duration::from_hours(3);
 /// A provider gets this long past its own limit to say that it has reached it.
 const MARGIN: Duration = Duration::from_mins(1);
 /// While a new password is in doubt its clients may be locked out, so calls about a login are given up early.
-const LOGIN_LIMIT: Duration = Duration::from_secs(20);
+pub const LOGIN_LIMIT: Duration = Duration::from_secs(20);
 /// For a question whose answer may be that the driver cannot tell.
 const QUESTION_LIMIT: Duration = Duration::from_secs(10);
 /// A resource that has waited this long for a place says so.
@@ -134,9 +134,8 @@ impl<'a> Outside<'a> {
         self.plan(Some(current), Desired { arguments, enforce, resend: &BTreeSet::new() }).await
     }
 
-    pub async fn apply(&mut self, plan: Plan<'_>) -> Applied {
-        let changes_login = plan.changes.iter().any(|name| self.ty.mapping.login.contains(name));
-        let default = if changes_login { LOGIN_LIMIT } else { CHANGE_LIMIT };
+    /// Carries out `plan`, within its own limit or else the `default`.
+    pub async fn apply(&mut self, plan: Plan<'_>, default: Duration) -> Applied {
         let start = Instant::now();
         let applied = self.change(plan.limit, default, plan.apply).await;
         let mut applied = applied.unwrap_or_else(|fault| Applied { observed: None, fault: Some(fault) });

@@ -29,8 +29,6 @@ pub struct Written<'a> {
     pub enforced: &'a BTreeSet<String>,
     /// Of those that were planned to change, what it showed before.
     pub before: JsonMap,
-    /// The arguments that had been confirmed before.
-    pub former: JsonMap,
 }
 
 /// The argument that the last polls have found changed outside, and how many in a row did.
@@ -126,7 +124,7 @@ impl Pass<'_> {
     async fn differences(
         &self,
         outside: &Outside<'_>,
-        Written { arguments, enforced, before, former }: &Written<'_>,
+        Written { arguments, enforced, before }: &Written<'_>,
         current: &Observed,
     ) -> Result<Vec<(String, Difference)>, Failure> {
         let values =
@@ -148,8 +146,8 @@ impl Pass<'_> {
         let difference = |name: String| {
             let [written, shown] = values(&name);
             let is_applied = if is_secret(self.ty, &name) {
-                // A read may mask a secret or show its hash. Only the former value itself tells.
-                former.get(&name) != Some(shown)
+                // A read may show a secret's hash, which moves with it, or a mask.
+                !is_as_before(&name) || spelling::may_show_secret(written, shown)
             } else if let Some(word) = self.ty.mapping.expands.get(&name)
                 && spelling::expands(word, written, shown)
             {

@@ -10,7 +10,7 @@ use marline_runtime::Failure;
 use super::{
     Pass,
     journal::Action,
-    outside::{Outside, Step},
+    outside::{CHANGE_LIMIT, LOGIN_LIMIT, Outside, Step},
     read_back::Written,
     wanted::Wanted,
 };
@@ -57,18 +57,19 @@ impl Pass<'_> {
             return self.replace(outside, wanted, &current).await.map(|()| true);
         }
 
-        let changed: Vec<String> =
-            plan.changes.iter().filter(|name| change.enforce.contains(*name)).cloned().collect();
+        // A write-only value shows in no plan.
+        let is_changed = |name: &&String| {
+            plan.changes.contains(name) || (change.resend.contains(*name) && !plan.unsent.contains(name))
+        };
+        let changed: Vec<String> = change.enforce.iter().filter(is_changed).cloned().collect();
         let record = &mut self.memory.record;
         record.begin(&record.with_removals(self.ty, &sent));
         record.pending.extend(only(&sent, &stale_logins));
         self.save().await?;
         let applied = self.apply_update(outside, plan, &changed).await?;
-        let former = self.memory.record.arguments.clone();
         self.confirm(outside, &sent, applied)?;
         let before = only(&current.attributes, &changed);
-        self.read_back(outside, Written { arguments: &arguments, enforced: &change.enforce, before, former })
-            .await?;
+        self.read_back(outside, Written { arguments: &arguments, enforced: &change.enforce, before }).await?;
         if !stale_logins.is_empty() {
             let observed = self.memory.record.observed.as_ref().unwrap_or(&current);
             let verdict = outside.has_login(observed, &sent).await;
@@ -84,7 +85,8 @@ impl Pass<'_> {
         plan: Plan<'_>,
         changed: &[String],
     ) -> Result<Observed, Failure> {
-        match outside.apply(plan).await {
+        let changes_login = changed.iter().any(|name| self.ty.mapping.login.contains(name));
+        match outside.apply(plan, if changes_login { LOGIN_LIMIT } else { CHANGE_LIMIT }).await {
             Applied { observed: Some(observed), fault: None } => {
                 let name = self.external_name(&observed.attributes, outside.settings());
                 self.note(Action::Updated, name.as_deref(), changed, "");
