@@ -106,7 +106,7 @@ impl Family {
         join_all(self.configs.kinds().iter().map(|objects| objects.served())).await;
     }
 
-    /// Returns once all objects, their claims and what was kept are known.
+    /// Returns once all objects and their claims are known.
     pub async fn catch_up(self: &Arc<Self>) -> Result<(), Failure> {
         join_all(self.kinds.values().map(|objects| objects.known())).await;
         self.configs.known().await;
@@ -119,7 +119,7 @@ impl Family {
                 holders.entry(holder.kind.clone()).or_default().push((holder, claims));
             }
         };
-        tokio::try_join!(state::each(&self.runtime, note), self.owners.kept.load(&self.runtime))?;
+        state::each(&self.runtime, note).await?;
         for (kind, holders) in &mut holders {
             if self.kinds.contains_key(kind) {
                 holders.retain(|(holder, _)| self.get(holder).is_some());

@@ -18,9 +18,13 @@ use serde_json::json;
 
 use crate::state::{self, digest};
 
-/// Under each key, the records that have it, by their ids.
 #[derive(Default)]
-pub struct KeptRecords(Mutex<HashMap<String, BTreeMap<String, Arc<Kept>>>>);
+pub struct KeptRecords {
+    /// Under each key, the records that have it, by their ids.
+    index: Mutex<HashMap<String, BTreeMap<String, Arc<Kept>>>>,
+    /// The count of the cluster's restores when they were listed.
+    listed: tokio::sync::Mutex<Option<u64>>,
+}
 
 /// The key of what the object `id` has left. A record's claims and needs are keys too.
 pub fn left_by(id: &Id) -> String {
@@ -38,7 +42,12 @@ pub fn data_of(system: &str, namespace: &str) -> String {
 }
 
 impl KeptRecords {
+    /// Lists them, unless that has been done since the cluster was last restored.
     pub async fn load(&self, runtime: &Runtime) -> Result<(), Failure> {
+        let (mut listed, restores) = (self.listed.lock().await, runtime.restores());
+        if *listed == Some(restores) {
+            return Ok(());
+        }
         let note = |json: &[u8]| {
             if let Some(kept) = Source::parse(json).as_ref().and_then(Kept::of) {
                 self.insert(kept);
@@ -46,12 +55,13 @@ impl KeptRecords {
             true
         };
         runtime.client.list(&Kept::collection(&runtime.system_namespace), View::Whole, note).await?;
+        *listed = Some(restores);
         Ok(())
     }
 
     /// The records that may have one of those `keys`.
     pub fn find<'a>(&self, keys: impl IntoIterator<Item = &'a String>) -> Vec<Arc<Kept>> {
-        let index = self.0.lock();
+        let index = self.index.lock();
         let found: BTreeMap<_, _> = keys.into_iter().filter_map(|key| index.get(key)).flatten().collect();
         found.into_values().cloned().collect()
     }
@@ -94,14 +104,14 @@ impl KeptRecords {
         for former in self.find([&left_by(&kept.object)]).iter().filter(|former| former.id == kept.id) {
             self.remove(former);
         }
-        let (kept, mut index) = (Arc::new(kept), self.0.lock());
+        let (kept, mut index) = (Arc::new(kept), self.index.lock());
         for key in keys(&kept) {
             index.entry(key).or_default().insert(kept.id.clone(), kept.clone());
         }
     }
 
     fn remove(&self, kept: &Kept) {
-        let mut index = self.0.lock();
+        let mut index = self.index.lock();
         for key in keys(kept) {
             let Some(records) = index.get_mut(&key) else { continue };
             records.remove(&kept.id);

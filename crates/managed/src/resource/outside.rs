@@ -66,6 +66,7 @@ impl<'a> Pass<'a> {
     where
         'a: 'b,
     {
+        self.family.owners.kept.load(&self.family.runtime).await?;
         let record = &self.memory.record;
         let changes_login = self.ty.mapping.login.iter().any(|name| record.differs(name, arguments));
         let place = link.place(changes_login && record.observed.is_some());
