@@ -1,7 +1,8 @@
 # Creating these overwrites, or silently takes, what has the same name. A claim keeps two objects apart.
 resources:
   aws_s3_object:
-    claim: "{{ bucket }}/{{ key }}"
+    lookup: &object "{{ bucket }}/{{ key }}"
+    claim: *object
   aws_s3_bucket:
     claim: "{{ bucket }}{{ settings.endpoints | json if settings.endpoints else '' }}"
   aws_s3_bucket_*:

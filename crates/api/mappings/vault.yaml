@@ -27,6 +27,11 @@ resources:
     id: "{{ mount | trim('/') }}/data/{{ name | trim('/') }}"
     claim: "{{ [namespace or '', mount | trim('/'), name | trim('/')] }}"
     location: "{{ [namespace or '', mount | trim('/') ~ '/' ~ name | trim('/')] }}"
+    # A read shows no value, and shows a version that has been deleted like any other.
+    exists: >-
+      {% set latest = metadata or {} %}{%
+      if (latest.destroyed or '') != 'true' and (latest.deletion_time or '') is not past %}yes{% endif %}
+    revision: "{{ metadata.version }} {{ metadata.created_time }}"
     references:
       mount: {to: vault_mount}
     refuse:
@@ -41,11 +46,13 @@ resources:
     location: *path
 
   vault_kv_secret:
+    lookup: "{{ path }}"
     claim: &bare-path "{{ [namespace or '', '', path] }}"
     location: *path
 
   # It is given the API's own path, in which a version 2 engine has `data` after the mount.
   vault_generic_endpoint:
+    lookup: "{{ path if not disable_read or '/data/' in path else '' }}"
     claim: *bare-path
     location: "{{ [namespace or '', path | trim('/') | replace('/data/', '/')] }}"
 
@@ -84,6 +91,8 @@ deletion:
   vault_kv_secret_v2: {holdsData: delete_all_versions}
   vault_kv_secret: &data {holdsData: true}
   vault_generic_secret: *data
+  vault_generic_endpoint:
+    holdsData: not disable_delete and path | trim('/') | split('/') | first not in ['auth', 'identity', 'sys']
   vault_namespace: *data
   vault_*_auth_backend: *data
   vault_*_secret_backend: *data

@@ -4,6 +4,7 @@ mod deletion;
 
 use std::{collections::BTreeMap, sync::LazyLock};
 
+use jiff::Timestamp;
 use marline_template::jinja::bounds;
 use minijinja::{Environment, UndefinedBehavior, Value};
 use regex_lite::Regex;
@@ -104,6 +105,8 @@ pub struct TypeMapping {
     pub name: Option<Text>,
     /// The import id, from the arguments. With it a resource can be found before it is created.
     pub id: Option<Text>,
+    /// For a type without an `id` whose create overwrites: the import id of what would be overwritten.
+    pub lookup: Option<Text>,
     /// The external name, from the attributes.
     pub external_name: Option<Text>,
     /// What only one object may own; by default the import id.
@@ -112,6 +115,8 @@ pub struct TypeMapping {
     pub location: Option<Text>,
     /// Gives nothing if the attributes are of a resource that does not exist, for reads that never say so.
     pub exists: Option<Text>,
+    /// Changes whenever anyone writes the resource, for secret values that a read does not show.
+    pub revision: Option<Text>,
     /// Arguments that an import cannot read. They are taken to be as the spec says.
     pub unreadable: Vec<String>,
     /// Whether creating it twice does no harm.
@@ -176,6 +181,10 @@ static JINJA: LazyLock<Environment> = LazyLock::new(|| {
     environment.add_filter("json", |value: Value| match value.is_undefined() {
         true => Value::UNDEFINED,
         false => serde_json::json!(value).to_string().into(),
+    });
+    // The outside system's clock may be a little ahead.
+    environment.add_test("past", |time: &str| {
+        time.parse::<Timestamp>().is_ok_and(|time| Timestamp::now().duration_until(time).as_secs() < 2)
     });
     environment
 });

@@ -24,18 +24,21 @@ pub struct Facts {
 pub enum Heir {
     /// Its namespace has no right to what this one leaves.
     Stranger,
-    Entitled,
+    /// It has the right, but something else keeps it from taking the resource, perhaps for good.
+    Unready,
+    /// It waits for nothing but the resource.
+    Ready,
 }
 
 impl Facts {
     /// Why the resource has to stay, if it does.
     pub fn reason_to_keep(self) -> Option<Why> {
-        // A stranger may be this very manifest, moved to another namespace.
+        // Even a stranger may be this very manifest, moved to another namespace.
         let may_destroy = self.may_destroy && self.heir.is_none();
         match self.holds_data {
             _ if self.is_unmatched => Some(Why::Unmatched),
             _ if self.is_system => Some(Why::System),
-            _ if self.heir == Some(Heir::Entitled) => Some(Why::HandedOver),
+            _ if self.heir == Some(Heir::Ready) => Some(Why::HandedOver),
             _ if self.is_needed => Some(Why::Needed),
             Some(true) if !may_destroy => Some(Why::HoldsData),
             None if !self.is_created && !may_destroy => Some(Why::Imported),
@@ -48,12 +51,14 @@ impl Facts {
 mod tests {
     use super::*;
 
+    const HEIRS: [Option<Heir>; 4] = [None, Some(Heir::Stranger), Some(Heir::Unready), Some(Heir::Ready)];
+
     fn all_facts() -> impl Iterator<Item = Facts> {
-        (0..32 * 9).map(|n: usize| {
+        (0..32 * 12).map(|n: usize| {
             let [is_unmatched, is_system, is_needed, is_created, may_destroy] =
                 [0, 1, 2, 3, 4].map(|bit| n >> bit & 1 == 1);
-            let heir = [None, Some(Heir::Stranger), Some(Heir::Entitled)][n / 32 % 3];
-            let holds_data = [None, Some(false), Some(true)][n / 96];
+            let heir = HEIRS[n / 32 % 4];
+            let holds_data = [None, Some(false), Some(true)][n / 128];
             Facts { is_unmatched, is_system, heir, is_needed, holds_data, is_created, may_destroy }
         })
     }
@@ -68,10 +73,9 @@ mod tests {
     }
 
     #[test]
-    fn a_stranger_cannot_keep_access_from_being_revoked() {
+    fn access_is_revoked_unless_an_heir_takes_it_at_once() {
         let login = Facts { holds_data: Some(false), ..Facts::default() };
-        let fates = [None, Some(Heir::Stranger), Some(Heir::Entitled)]
-            .map(|heir| Facts { heir, ..login }.reason_to_keep());
-        assert_eq!(fates, [None, None, Some(Why::HandedOver)]);
+        let fates = HEIRS.map(|heir| Facts { heir, ..login }.reason_to_keep());
+        assert_eq!(fates, [None, None, None, Some(Why::HandedOver)]);
     }
 }

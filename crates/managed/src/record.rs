@@ -48,6 +48,9 @@ pub struct Record {
     /// How the resource differed from its arguments right after they were written.
     #[serde(skip_serializing_if = "ReadBack::is_empty")]
     pub read_back: ReadBack,
+    /// What the mapping's `revision` gave after the last write.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub revision: Option<String>,
     /// The resource as last read, or as a change that succeeded left it.
     pub observed: Option<Observed>,
 }

@@ -11,6 +11,7 @@ mod login;
 mod namesakes;
 mod order;
 mod outside;
+mod overwritten;
 mod ownership;
 mod preview;
 mod publish;
@@ -29,6 +30,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 use marline_api::{
     catalog::ManagedType,
     confirmation::CONFIRMS,
+    kept::Kept,
     managed::{self, Policies, Spec, reference::Resolved},
     status::{Problem, READY, Reason, SYNCED},
 };
@@ -104,6 +106,8 @@ struct Findings {
     is_poll: bool,
     /// Why a new secret value was not sent, if one was not.
     unsent: Option<Problem>,
+    /// The record of a resource that a namesake of this object had left, and that is no longer there.
+    vanished: Option<Arc<Kept>>,
 }
 
 impl ResourceController {

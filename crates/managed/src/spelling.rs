@@ -13,8 +13,8 @@ pub fn shows(written: &Json, shown: &Json) -> bool {
     }
 }
 
-/// Whether `shown` is `written` in some spelling. Ask it only of what is shown after a write: before one, a
-/// change of case is a change.
+/// Whether `shown` is `written` in some spelling. That is no reason to leave out a write, since a change of
+/// case may be meant.
 pub fn means(written: &Json, shown: &Json) -> bool {
     match (written, shown) {
         (Json::Array(written), Json::Array(shown)) => {
@@ -76,8 +76,10 @@ fn is_same_text(written: &str, shown: &str) -> bool {
     fn parse_alike<T: std::str::FromStr + PartialEq>(a: &str, b: &str) -> Option<bool> {
         Some(a.parse::<T>().ok()? == b.parse().ok()?)
     }
-    let folded = |text: &str| text.to_lowercase().replace(char::is_whitespace, "");
-    if folded(written) == folded(shown) {
+    // In a word such as `utf-8`, but not in a number.
+    let is_filler = |c: char| c.is_whitespace() || (c == '-' && written.starts_with(char::is_alphabetic));
+    let folded = |text: &str| text.to_lowercase().replace(is_filler, "");
+    if written == "DEFAULT" || folded(written) == folded(shown) {
         return true;
     }
     parse_alike::<i128>(written, shown)
@@ -106,7 +108,8 @@ mod tests {
                 json!("2030-01-01 01:00:00+00"),
             ),
             (json!("2030-01-01"), json!("2030-01-01 00:00:00+01"), json!("infinity")),
-            (json!("utf8"), json!("UTF8"), json!("SQL_ASCII")),
+            (json!("utf-8"), json!("UTF8"), json!("SQL_ASCII")),
+            (json!("-1"), json!(-1), json!(1)),
             (json!("1h"), json!("3600s"), json!("60s")),
             (json!(r#"{"a": 1, "b": 2}"#), json!(r#"{"b":2,"a":1}"#), json!("{}")),
             (json!("9007199254740993"), json!(9_007_199_254_740_993_i64), json!(9_007_199_254_740_992_i64)),

@@ -66,7 +66,7 @@ impl Runtime {
         self: &Arc<Self>,
         reader: &Id,
         changed: &[Input],
-        find: fn(&mut Index, &Id, &[Input]) -> Result<Option<Awaited>, Unfetched>,
+        find: impl Fn(&mut Index, &Id, &[Input]) -> Result<Option<Awaited>, Unfetched>,
     ) -> Result<(), Failure> {
         self.index.lock().check_seen(changed)?;
         loop {

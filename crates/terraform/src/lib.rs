@@ -67,6 +67,7 @@ impl Terraform {
         schema.identity_versions = plugin.identity_versions().await.map_err(failed)?;
         let all_types = std::mem::take(&mut schema.resource_names);
         spec.check_resources(&all_types)?;
+        mapping.check_deletion(&all_types)?;
         let offers = schema.resources.iter().map(|(name, schema)| Offer {
             name: name.clone(),
             description: schema.block.description.clone(),

@@ -4,7 +4,10 @@ use serde::Deserialize;
 use wildmatch::WildMatch;
 
 use super::{Mapping, Text};
-use crate::{Json, JsonMap};
+use crate::{
+    Json, JsonMap,
+    status::{Problem, Reason},
+};
 
 /// What is at stake when a resource of some type is deleted.
 #[derive(Debug, Default, Deserialize)]
@@ -28,6 +31,18 @@ impl Mapping {
     pub fn deletion_of(&self, name: &str) -> Option<&Deletion> {
         let matching = self.deletion.iter().filter(|(pattern, _)| WildMatch::new(pattern).matches(name));
         matching.max_by_key(|(pattern, _)| (*pattern == name, pattern.len())).map(|(_, deletion)| deletion)
+    }
+
+    /// Fails if an entry of `deletion` looks like a slip for one of `all_types`, which it would leave unguarded.
+    pub fn check_deletion(&self, all_types: &[String]) -> Result<(), Problem> {
+        let unguarded = || all_types.iter().filter(|name| self.deletion_of(name).is_none());
+        for entry in self.deletion.keys().filter(|entry| !entry.contains('*') && !all_types.contains(entry)) {
+            if let Some(meant) = unguarded().find(|name| strsim::osa_distance(entry, name) == 1) {
+                let cause = format!("deletion: the provider has no type {entry}; did you mean {meant}?");
+                return Err(Reason::InvalidInput.because(cause).at("spec.mapping"));
+            }
+        }
+        Ok(())
     }
 }
 
@@ -77,6 +92,8 @@ mod tests {
             ("kafka_topic", json!({"name": "orders"}), Some(true)),
             ("vault_kv_secret_v2", json!({"delete_all_versions": false}), Some(false)),
             ("vault_kv_secret_v2", json!({"delete_all_versions": true}), Some(true)),
+            ("vault_generic_endpoint", json!({"path": "kv/app"}), Some(true)),
+            ("vault_generic_endpoint", json!({"path": "auth/userpass/users/app"}), Some(false)),
             ("vault_pki_secret_backend", json!({}), Some(true)),
             ("vault_pki_secret_backend_role", json!({}), Some(false)),
             ("aws_secretsmanager_secret", json!({"recovery_window_in_days": 30}), Some(false)),
@@ -95,6 +112,15 @@ mod tests {
                 Some(purges)
             );
         }
+    }
+
+    #[test]
+    fn a_misspelt_type_is_refused_and_one_of_another_version_is_not() {
+        let check = |entry: &str| {
+            let mapping = Mapping::parse(&format!("deletion: {{{entry}: {{holdsData: true}}}}")).unwrap();
+            mapping.check_deletion(&["local_file".to_owned()]).is_ok()
+        };
+        assert_eq!(["local_file", "local_folder", "local_fiel"].map(check), [true, true, false]);
     }
 
     #[test]

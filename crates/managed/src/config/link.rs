@@ -33,6 +33,8 @@ pub(super) const FAILURE_LIFE: Duration = Duration::from_secs(2);
 const PING_PERIOD: Duration = Duration::from_secs(2);
 const PING_LIMIT: Duration = Duration::from_secs(5);
 
+type Attempt = Result<Box<dyn Connection>, Fault>;
+
 /// A connection, and the settings it was opened with.
 pub struct Link {
     pub settings: Settings,
@@ -44,7 +46,7 @@ pub struct Link {
     pub sweeping: Mutex<()>,
     /// When the outside system was last asked whether the settings work.
     pub(super) checked: Mutex<Option<Instant>>,
-    connection: OnceCell<(Result<Box<dyn Connection>, Fault>, Instant)>,
+    connection: OnceCell<(Attempt, Instant)>,
     /// Whether a call was given up. Only the end of the process ends such a call for certain.
     is_spent: AtomicBool,
     /// Cancelled once the driver's process is found frozen.

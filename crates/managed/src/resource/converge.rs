@@ -57,8 +57,9 @@ impl Pass<'_> {
         let published = self.publish(&wanted, &settings.values).await;
         published
             .map_err(|failure| failure.map(|problem| problem.during("CannotPublishConnectionDetails")))?;
-        let unmet = wanted.unmet.or_else(|| self.unapplied(false)).or_else(|| self.contest());
-        Ok(unmet.map_or(Ok(()), Err)?)
+        let difference =
+            self.unapplied(false).or_else(|| self.contest()).or_else(|| self.forbidden_edit(&wanted));
+        Ok(wanted.unmet.or(difference).map_or(Ok(()), Err)?)
     }
 
     /// Returns whether it looked at all arguments, which a rotation does not.
@@ -100,6 +101,7 @@ impl Pass<'_> {
         } else if self.policies.update {
             self.update(outside, wanted, current).await?
         } else {
+            self.follow_login(outside, wanted, &current).await;
             true
         };
         self.reclaim(outside, wanted, kept).await.map(|()| has_looked_for_drift)
@@ -146,6 +148,7 @@ impl Pass<'_> {
     ) -> Result<(), Failure> {
         let attributes = observed.attributes.clone();
         self.memory.record.confirm(arguments, observed);
+        self.memory.record.revision = self.revision(&attributes);
         Ok(self.keep_only_claim(outside, &attributes)?)
     }
 

@@ -7,8 +7,8 @@ use std::time::Duration;
 use marline_api::{
     JsonMap,
     kept::Why,
-    managed::{EXTERNAL_NAME, FINALIZER},
-    status::{Reason, SYNCED},
+    managed::{ALLOW_DELETE, EXTERNAL_NAME, FINALIZER},
+    status::{Problem, Reason, SYNCED},
 };
 use marline_refs::{Access, Id};
 use marline_runtime::{Failure, Severity};
@@ -21,12 +21,13 @@ use super::{
 };
 use crate::{
     driver::{Applied, Observed},
-    fate::Facts,
+    fate::{Facts, Heir},
     kept,
     record::{Record, is_secret},
 };
 
-/// How long a resource that would be kept if unsure holds its object, while its system does not answer.
+/// How long a deletion waits for what it can do without: an heir to get ready, or a system to answer about a
+/// resource that is kept if unsure.
 const PATIENCE: Duration = Duration::from_secs(10);
 /// How long a login that cannot be deleted is tried again before it is put down to data that was kept.
 const LOGIN_PATIENCE: Duration = Duration::from_secs(3);
@@ -67,21 +68,20 @@ impl Pass<'_> {
 
     /// Unless `dependant` is going too, the wait has no end. Applying the object again does not undo a deletion.
     fn wait_for(&self, dependant: &Id) -> Failure {
-        let cause = format!(
-            "deletion waits for {dependant}, which refers to this resource; delete that too, or set \
-             spec.managementPolicies to [\"Observe\"]: this object then goes, its resource stays, and applying it \
-             again reconnects"
-        );
-        let is_news = self.object.status.condition(SYNCED).is_none_or(|synced| synced.message != cause);
-        if is_news && self.family.get(dependant).is_some_and(|other| !other.meta.is_deleting()) {
-            self.objects.event(self.object, Severity::Warning, "DeletionHeld", &cause);
+        let mut cause = format!("deletion waits for {dependant}, which refers to this resource");
+        if self.family.get(dependant).is_some_and(|other| !other.meta.is_deleting()) {
+            cause += "; delete that too, or set spec.managementPolicies to [\"Observe\"]: this object then goes, \
+                      its resource stays, and applying it again reconnects";
+            if self.object.status.condition(SYNCED).is_none_or(|synced| synced.message != cause) {
+                self.objects.event(self.object, Severity::Warning, "DeletionHeld", &cause);
+            }
         }
         Reason::Waiting.because(cause).into()
     }
 
     /// Deletes or keeps the resource. What has to be kept if unsure does not hold its object for long.
     async fn dispose(&mut self) -> Result<(), Failure> {
-        let since = *self.memory.deleting_since.get_or_insert_with(Instant::now);
+        self.memory.deleting_since.get_or_insert_with(Instant::now);
         let record = &self.memory.record;
         let settings = match &record.binding.config {
             Some(config) => self.family.configs.settings_for_deletion(&self.object.id, config).await.ok(),
@@ -95,7 +95,7 @@ impl Pass<'_> {
         };
         match timeout(PATIENCE, self.destroy()).await {
             Ok(Ok(())) => Ok(()),
-            Ok(Err(failure)) if !matches!(failure, Failure::Blocked(_)) && since.elapsed() < PATIENCE => {
+            Ok(Err(failure)) if !matches!(failure, Failure::Blocked(_)) && !self.has_waited(PATIENCE) => {
                 Err(failure)
             }
             _ => self.keep(if self.has_matched() { why } else { Why::Unmatched }, &settings).await,
@@ -136,15 +136,27 @@ impl Pass<'_> {
         let mut outside = self.outside(&config, &link, &JsonMap::new()).await?;
         self.retire(&mut outside).await?;
         let Some(current) = self.find_own(&mut outside).await? else { return Ok(()) };
-        if self.other_owner(&outside, &current.attributes).is_some() {
+        if self.is_anothers(&outside, &current).await? {
             Ok(())
         } else if self.ty.mapping.shared {
             self.leave(&outside, &current).await
-        } else if !self.memory.record.created && self.twin(&outside, &current.attributes).await.is_some() {
-            Ok(())
         } else {
             self.delete_or_keep(&mut outside, current).await
         }
+    }
+
+    /// Whether another object owns `current`, or it is kept for one and this object never took it up.
+    async fn is_anothers(&mut self, outside: &Outside<'_>, current: &Observed) -> Result<bool, Failure> {
+        if self.other_owner(outside, &current.attributes).is_some() {
+            return Ok(true);
+        }
+        let record = &self.memory.record;
+        if record.created {
+            return Ok(false);
+        }
+        let has_never_matched = record.arguments.is_empty();
+        Ok(self.twin(outside, &current.attributes).await.is_some()
+            || (has_never_matched && self.kept_with(outside, &current.attributes).await?.is_some()))
     }
 
     async fn delete_or_keep(&mut self, outside: &mut Outside<'_>, current: Observed) -> Result<(), Failure> {
@@ -159,6 +171,10 @@ impl Pass<'_> {
         let (records, runtime) = (&self.family.owners.kept, &self.family.runtime);
         let is_needed = records.has_any(runtime, &self.names_as_need(&current, settings, facts)).await?;
         let facts = Facts { is_unmatched, is_needed, heir: self.heir(outside, &current).await, ..facts };
+        if facts.heir == Some(Heir::Unready) && facts.holds_data != Some(true) && !self.has_waited(PATIENCE) {
+            let cause = "deletion waits a moment for another object that names this resource";
+            return Err(Failure::Transient(Reason::Waiting.because(cause)));
+        }
         match facts.reason_to_keep() {
             Some(Why::HoldsData) if outside.is_unused(&current).await => {}
             Some(why @ (Why::Needed | Why::HoldsData | Why::Imported)) => {
@@ -184,17 +200,25 @@ impl Pass<'_> {
             self.note(Action::Deleted, name.as_deref(), [], "");
             return Ok(());
         };
+        if facts.holds_data == Some(true) && facts.may_destroy {
+            let way_out =
+                format!("; with the annotation {ALLOW_DELETE}: \"false\" it is kept, and the object goes");
+            return Err(failure.map(|problem| Problem { cause: problem.cause + &way_out, ..problem }));
+        }
         if self.disabling().is_empty() || self.disable(outside).await.is_err() {
             return Err(failure);
         }
         // A login may own a part of what was kept, which no argument shows.
         let system = kept::system(&self.memory.record.binding.endpoint);
         let nearby = [&*self.object.id.namespace, ""].map(|namespace| kept::data_of(&system, namespace));
-        let has_lasted = self.memory.deleting_since.is_some_and(|since| since.elapsed() > LOGIN_PATIENCE);
-        if has_lasted && records.has_any(runtime, &nearby).await? {
+        if self.has_waited(LOGIN_PATIENCE) && records.has_any(runtime, &nearby).await? {
             return self.keep(Why::Needed, settings).await;
         }
         Err(failure)
+    }
+
+    fn has_waited(&self, time: Duration) -> bool {
+        self.memory.deleting_since.is_some_and(|since| since.elapsed() > time)
     }
 
     /// Whether the record shows that the resource was once as the spec said.
@@ -250,10 +274,21 @@ impl Pass<'_> {
                 self.object.meta.annotation(EXTERNAL_NAME).map(str::to_owned)
             }
             // Without a record, as just after an adoption, only the spec says which resource it is.
-            None if record.observed.is_none() => {
-                let wanted = self.wanted(None)?;
-                self.import_id(outside, wanted.identity()).filter(|_| self.is_named(&wanted))
-            }
+            None if record.observed.is_none() => match self.wanted(None) {
+                Ok(wanted) => self.import_id(outside, wanted.identity()).filter(|_| self.is_named(&wanted)),
+                Err(problem) if self.has_waited(PATIENCE) => {
+                    let name = self.object.meta.annotation(EXTERNAL_NAME);
+                    self.note(
+                        Action::Kept,
+                        name,
+                        [],
+                        &format!(", if there is one, since it cannot be found: {problem}"),
+                    );
+                    None
+                }
+                // A copy of a live object has its finalizer, and what it refers to may never come.
+                Err(problem) => return Err(Failure::Transient(problem)),
+            },
             id => id.clone(),
         };
         match id {

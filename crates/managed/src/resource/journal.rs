@@ -34,7 +34,8 @@ impl Pass<'_> {
             spelled.filter_map(|path| Some(path.strip_prefix('.')?.to_owned())).collect();
         let (object, fields) = (&self.object.id, Some(fields.join(",")).filter(|fields| !fields.is_empty()));
         let message = format!("{action:?} the external resource{remark}");
-        info!(%object, group = %object.kind.group, name, fields, "{message}");
+        let config = self.memory.record.binding.config.as_ref().map(tracing::field::display);
+        info!(%object, group = %object.kind.group, config, name, fields, "{message}");
         self.objects.event(self.object, Severity::Normal, &format!("{action:?}ExternalResource"), &message);
     }
 

@@ -16,6 +16,9 @@ use serde_json::json;
 use super::{Pass, journal::Action, outside::Outside};
 use crate::{driver::Observed, fate::Facts, kept, record::is_secret, spelling, state::digest};
 
+/// How many parts of a path may name what a resource lies in.
+const PATH_DEPTH: usize = 12;
+
 impl Pass<'_> {
     /// What the record and the mapping say about deleting the resource with these attributes.
     pub(super) fn facts(&self, attributes: &JsonMap, settings: &JsonMap) -> Facts {
@@ -88,6 +91,9 @@ impl Pass<'_> {
             self.family.owners.kept.save(&self.family.runtime, kept).await?;
         }
         let advice = match why {
+            Why::HoldsData | Why::Imported if self.facts(&observed.attributes, settings).may_destroy => {
+                format!(" and {}", Why::HandedOver)
+            }
             Why::HoldsData | Why::Imported => format!(" and {ALLOW_DELETE} is not \"true\""),
             _ => String::new(),
         };
@@ -102,7 +108,7 @@ impl Pass<'_> {
         for name in disabling.keys() {
             record.restore.entry(name).or_insert(current.attributes.get(name).cloned().unwrap_or_default());
         }
-        self.set_only(outside, &disabling).await
+        self.set_only(outside, &disabling, ", so that it cannot log in").await
     }
 
     /// Gives the resource on record those `values`, and changes nothing else about it.
@@ -110,6 +116,7 @@ impl Pass<'_> {
         &mut self,
         outside: &mut Outside<'_>,
         values: &JsonMap,
+        remark: &str,
     ) -> Result<(), Failure> {
         let has_them = |it: &Observed| spelling::shows(&values.clone().into(), &it.attributes.clone().into());
         let Some(current) = self.memory.record.observed.clone().filter(|known| !has_them(known)) else {
@@ -127,7 +134,7 @@ impl Pass<'_> {
         arguments.extend(values.clone());
         let changed = Vec::from_iter(values.keys().cloned());
         let plan = outside.plan_only(&current, &arguments, &changed.iter().cloned().collect()).await?;
-        let applied = self.apply_update(outside, plan, &changed).await?;
+        let applied = self.apply_update(outside, plan, &changed, remark).await?;
         let Some(now) = outside.read(&applied).await?.filter(has_them) else {
             let cause = "the outside system took the change and does not show it";
             return Err(Reason::NotApplied.because(cause).at(self.spell(&changed)).into());
@@ -161,11 +168,16 @@ impl Pass<'_> {
             let path: Vec<&str> = path.split('.').collect();
             needs.extend(texts(&attributes, &path).into_iter().map(|text| self.need(&reference.to, text)));
         }
-        let is_about_others =
-            |name: &String| !is_secret(self.ty, name) && Some(name) != self.ty.name_argument.as_ref();
-        for (_, value) in self.memory.record.arguments.iter().filter(|(name, _)| is_about_others(name)) {
-            let others = texts(value, &[]).into_iter().filter(|text| attributes["id"] != *text);
-            needs.extend(others.filter(|_| references.is_empty()).map(|text| self.need("", text)));
+        let public = self.memory.record.arguments.iter().filter(|(name, _)| !is_secret(self.ty, name));
+        for (name, value) in public.filter(|_| references.is_empty()) {
+            for text in texts(value, &[]) {
+                if attributes["id"] != text && Some(name) != self.ty.name_argument.as_ref() {
+                    needs.insert(self.need("", text));
+                }
+                // A path lies within what its first parts name.
+                let parents = text.match_indices('/').take(PATH_DEPTH).map(|(end, _)| &text[..end]);
+                needs.extend(parents.map(|parent| self.need("", parent)));
+            }
         }
         needs.into_iter().collect()
     }

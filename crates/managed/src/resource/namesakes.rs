@@ -5,8 +5,9 @@ use std::sync::Arc;
 use marline_api::{
     JsonMap,
     catalog::ManagedType,
-    managed::{EXTERNAL_NAME, Policies, Spec},
-    status::SYNCED,
+    form,
+    managed::{EXTERNAL_NAME, EdgeFinder, Policies, Spec},
+    status::{Reason, SYNCED},
 };
 use marline_refs::Id;
 use marline_runtime::{Failure, Object, Objects};
@@ -51,24 +52,38 @@ impl Pass<'_> {
         None
     }
 
-    /// The best right that another object has to `current`, if any means it. That goes by their specs, since
-    /// they may not have run into the conflict yet.
+    /// The best standing among the other objects that mean `current`. They are found by their specs, since they
+    /// may not have run into the conflict yet.
     pub(super) async fn heir(&self, outside: &Outside<'_>, current: &Observed) -> Option<Heir> {
-        let (mut best, allowed) = (None, self.allowed_namespaces());
+        let mut best = None;
         for family in self.family.owners.families() {
             for (ty, objects) in family.served.iter().filter(|(ty, _)| self.may_overlap(ty)) {
                 let candidates =
                     objects.all().into_iter().filter(|other| self.may_be_heir(ty, other, current));
                 for other in candidates.collect::<Vec<_>>() {
                     if self.is_meant_by(outside, current, (&family, ty, objects), &other).await {
-                        let is_entitled =
-                            self.family.runtime.permits(&other.id, &self.object.id, Some(allowed));
-                        best = best.max(Some(if is_entitled { Heir::Entitled } else { Heir::Stranger }));
+                        best = best.max(Some(self.standing(&other)));
                     }
                 }
             }
         }
         best
+    }
+
+    fn standing(&self, heir: &Object<Spec>) -> Heir {
+        let id = &self.object.id;
+        let needs_name = heir.id.is_namespaced() && heir.id.namespace != id.namespace;
+        let is_in_conflict = heir.status.condition(SYNCED).is_some_and(|synced| {
+            synced.reason == Reason::Conflict.to_string()
+                && synced.observed_generation == heir.meta.generation
+        });
+        if !self.family.runtime.permits(&heir.id, id, Some(self.allowed_namespaces())) {
+            Heir::Stranger
+        } else if is_in_conflict && (!needs_name || heir.meta.annotation(EXTERNAL_NAME).is_some()) {
+            Heir::Ready
+        } else {
+            Heir::Unready
+        }
     }
 
     fn may_overlap(&self, ty: &ManagedType) -> bool {
@@ -104,8 +119,17 @@ impl Pass<'_> {
     ) -> bool {
         let Ok(spec) = &other.spec else { return false };
         let config = spec.config(&other.id, &family.catalog);
-        let Some(link) = leads_to(outside, family, &other.id, &config).await else { return false };
         let is_same_type = ty.name == self.ty.name;
+        let link = match leads_to(outside, family, &other.id, &config).await {
+            Some(link) => link,
+            // A config that is misspelt or has yet to come may lead here, and data is worth the doubt.
+            None if self.facts(&current.attributes, outside.settings()).holds_data != Some(false)
+                && family.configs.settings(&other.id, &config).await.is_err() =>
+            {
+                Arc::new(Link::new(outside.link.settings.clone()))
+            }
+            None => return false,
+        };
         if let Some(id) =
             other.meta.annotation(EXTERNAL_NAME).filter(|_| is_same_type && ty.mapping.id.is_none())
         {
@@ -113,14 +137,23 @@ impl Pass<'_> {
         }
         let (mut memory, policies) =
             (Memory::default(), Policies { create: true, update: true, delete: true });
-        let Ok(wanted) = Pass::new(family, ty, objects, other, spec, policies, &mut memory).wanted(None)
-        else {
-            // It is waiting for what it refers to, and has the right name.
-            return is_same_type && ty.name_argument.is_some() && ty.mapping.id.is_some();
-        };
         let identify = if is_same_type { name_of } else { location_of };
         let own = identify(self.ty, &current.attributes, outside.settings());
-        own.is_some() && own == identify(ty, wanted.identity(), &link.settings.values)
+        let is_it =
+            |arguments: &JsonMap| own.is_some() && own == identify(ty, arguments, &link.settings.values);
+        if let Ok(wanted) = Pass::new(family, ty, objects, other, spec, policies, &mut memory).wanted(None) {
+            return is_it(wanted.identity());
+        }
+        // It has the right name, and is waiting for what it refers to. That may or may not be part of what it means.
+        let name = ty.name_argument.as_ref().filter(|_| is_same_type && ty.mapping.id.is_some());
+        let Some((name, value)) = name.and_then(|name| current.attributes.get_key_value(name)) else {
+            return false;
+        };
+        let mut outline =
+            form::collect(&other.id, "", &ty.fields, &spec.for_provider, &mut EdgeFinder::default())
+                .unwrap_or_default();
+        outline.insert(name.clone(), value.clone());
+        is_it(&outline) || self.standing(other) != Heir::Stranger
     }
 }
 

@@ -85,7 +85,10 @@ impl Pass<'_> {
             }
             None => match self.read_kept(outside, wanted).await? {
                 Some((current, kept)) => (current, Some(kept)),
-                None => return Ok(Found::Nothing),
+                None => match self.look_before_create(outside, wanted).await? {
+                    Some(current) => (current, None),
+                    None => return Ok(Found::Nothing),
+                },
             },
         };
         let unreadable =
@@ -116,6 +119,19 @@ impl Pass<'_> {
             return Ok(Found::Nothing);
         }
         Ok(Found::Adoptable(current, kept))
+    }
+
+    /// What a create would overwrite, where the mapping says how to look for that.
+    async fn look_before_create(
+        &self,
+        outside: &mut Outside<'_>,
+        wanted: &Wanted,
+    ) -> Result<Option<Observed>, Failure> {
+        let lookup = self.ty.mapping.lookup.as_ref();
+        match lookup.and_then(|lookup| lookup.render(wanted.identity(), outside.settings())) {
+            Some(id) => outside.import(&id).await,
+            None => Ok(None),
+        }
     }
 
     /// The id by which the resource with these arguments can be looked up.

@@ -63,7 +63,7 @@ impl Pass<'_> {
         let change = self.change(&wanted, &current);
         let (plan, arguments) = self.plan_update(&outside, &wanted, &current, &change).await?;
         if !plan.replaces.is_empty() {
-            return self.check_may_replace(&outside, &current, &plan).map(|()| Preview::Replace);
+            return self.check_may_replace(&outside, &current, &arguments, &plan).map(|()| Preview::Replace);
         }
         let set = plan.changes.iter().filter(|name| arguments.contains_key(*name));
         let fields: Vec<String> =

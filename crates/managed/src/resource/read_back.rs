@@ -10,7 +10,7 @@ use marline_api::{
 use marline_runtime::Failure;
 use tokio::time::sleep;
 
-use super::{Pass, outside::Outside};
+use super::{Pass, outside::Outside, wanted::Wanted};
 use crate::{
     driver::Observed,
     record::{Difference, is_secret},
@@ -97,6 +97,20 @@ impl Pass<'_> {
             "shows another value, as in status.atProvider"
         };
         let cause = format!("the outside system took the change and {shown}; {}", retry());
+        (!fields.is_empty()).then(|| Reason::NotApplied.because(cause).at(fields))
+    }
+
+    /// What has been edited since the resource was made, if its policies keep the outside from getting that.
+    pub(super) fn forbidden_edit(&self, wanted: &Wanted) -> Option<Problem> {
+        let record = &self.memory.record;
+        let is_frozen = self.policies.create && !self.policies.update && !record.arguments.is_empty();
+        let shown = &record.observed.as_ref().filter(|_| is_frozen)?.attributes;
+        let is_lacking = |(name, value): &(&String, &Json)| {
+            record.arguments.get(*name) != Some(value)
+                && !shown.get(*name).is_some_and(|it| spelling::shows(value, it))
+        };
+        let fields = self.spell(wanted.arguments.iter().filter(is_lacking).map(|(name, _)| name));
+        let cause = "the new value is not sent, since spec.managementPolicies lacks Update";
         (!fields.is_empty()).then(|| Reason::NotApplied.because(cause).at(fields))
     }
 

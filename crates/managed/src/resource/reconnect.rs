@@ -56,17 +56,18 @@ impl Pass<'_> {
             return Ok(None);
         }
         for kept in self.family.owners.kept.find([&kept::left_by(&self.object.id)]) {
-            if self.is_in_this_system(outside, &kept)
-                && self.confirm_kept(&kept).await?
-                && let Some(current) = read(outside, &kept).await?
-            {
-                // A spec that it cannot be brought to means another resource.
-                let enforce = wanted.arguments.iter().filter(|(name, _)| !is_secret(self.ty, name));
-                let enforce = enforce.map(|(name, _)| name.clone()).collect();
-                let arguments = self.arguments_for(&wanted.arguments, wanted, &current);
-                if outside.plan_only(&current, &arguments, &enforce).await?.replaces.is_empty() {
-                    return Ok(Some((current, kept)));
-                }
+            if !self.is_in_this_system(outside, &kept) || !self.confirm_kept(&kept).await? {
+                continue;
+            }
+            let Some(current) = read(outside, &kept).await? else {
+                self.findings.vanished = Some(kept);
+                continue;
+            };
+            // A spec that it cannot be brought to means another resource.
+            let enforce = wanted.arguments.keys().filter(|name| !is_secret(self.ty, name)).cloned().collect();
+            let arguments = self.arguments_for(&wanted.arguments, wanted, &current);
+            if outside.plan_only(&current, &arguments, &enforce).await?.replaces.is_empty() {
+                return Ok(Some((current, kept)));
             }
         }
         Ok(None)
@@ -96,13 +97,13 @@ impl Pass<'_> {
         }
         let mut restore = self.memory.record.restore.clone();
         restore.retain(|name, _| !(self.policies.update && wanted.arguments.contains_key(name)));
-        self.set_only(outside, &restore).await?;
+        self.set_only(outside, &restore, ", so that it can log in again").await?;
         self.memory.record.restore.clear();
 
         let (records, runtime) = (&self.family.owners.kept, &self.family.runtime);
         let mut left = records.find(&self.memory.record.claims);
         left.retain(|kept| self.is_in_this_system(outside, kept) && !self.is_own_making());
-        left.extend(found);
+        left.extend(found.into_iter().chain(self.findings.vanished.take()));
         for kept in left {
             self.memory.record.created |= kept.created;
             self.save().await?;

@@ -3,14 +3,18 @@
 use std::collections::BTreeSet;
 
 use marline_api::{
-    form,
+    JsonMap, form,
     managed::{ALLOW_REPLACE, FOR_PROVIDER},
     status::Reason,
 };
 use marline_runtime::Failure;
 
 use super::{Pass, journal::Action, outside::Outside, wanted::Wanted};
-use crate::driver::{Observed, Plan};
+use crate::{
+    driver::{Observed, Plan},
+    record::is_secret,
+    spelling,
+};
 
 impl Pass<'_> {
     /// Fails unless `current` may be replaced, as `plan` demands.
@@ -18,9 +22,25 @@ impl Pass<'_> {
         &self,
         outside: &Outside,
         current: &Observed,
+        arguments: &JsonMap,
         plan: &Plan,
     ) -> Result<(), Failure> {
-        let Some(remedy) = self.why_not_replace(outside, current, "undo the change") else { return Ok(()) };
+        let is_respelled = |name: &String| {
+            let values = arguments.get(name).zip(current.attributes.get(name));
+            values
+                .is_some_and(|(written, shown)| !is_secret(self.ty, name) && spelling::means(written, shown))
+        };
+        let remedy = if self.facts(&current.attributes, outside.settings()).holds_data == Some(true)
+            && plan.replaces.iter().all(|path| path.first().is_some_and(is_respelled))
+        {
+            Some(
+                "no data is destroyed for another spelling, so write it as status.atProvider has it"
+                    .to_owned(),
+            )
+        } else {
+            self.why_not_replace(outside, current, "undo the change")
+        };
+        let Some(remedy) = remedy else { return Ok(()) };
         let fields: BTreeSet<String> =
             plan.replaces.iter().map(|path| form::spell(FOR_PROVIDER, &self.ty.fields, path)).collect();
         let problem = Reason::ReplacementRequired.because(format_args!(
@@ -75,7 +95,9 @@ impl Pass<'_> {
         } else if self.object.meta.switch(ALLOW_REPLACE) != Ok(Some(true)) {
             Some(format!("{alternative}, or allow that with the annotation {ALLOW_REPLACE}: \"true\""))
         } else {
-            self.dependant().map(|other| format!("that waits for {other}, which refers to it"))
+            let name = self.external_name(&current.attributes, outside.settings());
+            let dependant = self.dependant().or_else(|| self.data_that_names(&name?, outside.config));
+            dependant.map(|other| format!("that waits for {other}, which refers to it"))
         }
     }
 }

@@ -36,7 +36,8 @@ impl Pass<'_> {
         let mut change = self.change(wanted, &current);
         let is_full_look = !change.is_rotation;
         let stale_logins = self.stale_logins(outside, wanted, &current).await;
-        change.resend.extend(stale_logins.iter().cloned());
+        let stale = [&stale_logins[..], &self.overwritten_secrets(wanted, &current)].concat();
+        change.resend.extend(stale.iter().cloned());
         let (plan, arguments) = self.plan_update(outside, wanted, &current, &change).await?;
         let sent = self.without_unsent(wanted, &plan);
         if is_full_look && self.findings.is_poll {
@@ -49,7 +50,7 @@ impl Pass<'_> {
             return Ok(is_full_look);
         }
         if !plan.replaces.is_empty() {
-            self.check_may_replace(outside, &current, &plan)?;
+            self.check_may_replace(outside, &current, &arguments, &plan)?;
         }
         self.start_working();
         self.check_destination(outside, &current, &arguments).await?;
@@ -63,10 +64,12 @@ impl Pass<'_> {
         };
         let changed: Vec<String> = change.enforce.iter().filter(is_changed).cloned().collect();
         let record = &mut self.memory.record;
+        let is_repair = !changed.is_empty() && !changed.iter().any(|name| record.differs(name, &sent));
+        let remark = if is_repair { ", to undo what may have been changed outside" } else { "" };
         record.begin(&record.with_removals(self.ty, &sent));
-        record.pending.extend(only(&sent, &stale_logins));
+        record.pending.extend(only(&sent, &stale));
         self.save().await?;
-        let applied = self.apply_update(outside, plan, &changed).await?;
+        let applied = self.apply_update(outside, plan, &changed, remark).await?;
         self.confirm(outside, &sent, applied)?;
         let before = only(&current.attributes, &changed);
         self.read_back(outside, Written { arguments: &arguments, enforced: &change.enforce, before }).await?;
@@ -84,12 +87,15 @@ impl Pass<'_> {
         outside: &mut Outside<'_>,
         plan: Plan<'_>,
         changed: &[String],
+        remark: &str,
     ) -> Result<Observed, Failure> {
         let changes_login = changed.iter().any(|name| self.ty.mapping.login.contains(name));
+        // Where no argument changes, the provider is bringing its own defaults up to date.
+        let fields = if changed.is_empty() { plan.changes.clone() } else { changed.to_vec() };
         match outside.apply(plan, if changes_login { LOGIN_LIMIT } else { CHANGE_LIMIT }).await {
             Applied { observed: Some(observed), fault: None } => {
                 let name = self.external_name(&observed.attributes, outside.settings());
-                self.note(Action::Updated, name.as_deref(), changed, "");
+                self.note(Action::Updated, name.as_deref(), &fields, remark);
                 Ok(observed)
             }
             Applied { observed: Some(observed), fault: Some(fault) }
@@ -167,28 +173,6 @@ impl Pass<'_> {
             arguments.insert(name.clone(), value.clone());
         }
         arguments
-    }
-
-    /// The login arguments that have been confirmed, and have to be sent again all the same: the outside has
-    /// another password, or the driver cannot tell and a person has asked.
-    async fn stale_logins(
-        &mut self,
-        outside: &Outside<'_>,
-        wanted: &Wanted,
-        current: &Observed,
-    ) -> Vec<String> {
-        let record = &self.memory.record;
-        let logins = self.ty.mapping.login.iter().filter(|name| wanted.arguments.contains_key(*name));
-        let confirmed: Vec<String> =
-            logins.filter(|name| !record.differs(name, &wanted.arguments)).cloned().collect();
-        let is_stale = !confirmed.is_empty()
-            && match outside.has_login(current, &wanted.arguments).await {
-                Some(has_login) => !has_login,
-                None => self.is_requested(),
-            };
-        let read_back = &mut self.memory.record.read_back;
-        read_back.is_login_refused &= is_stale;
-        if is_stale && !read_back.is_login_refused { confirmed } else { Vec::new() }
     }
 
     /// The arguments that the outside will have after `plan`. A new secret that it does not send is reported.

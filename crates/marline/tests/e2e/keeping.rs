@@ -182,6 +182,12 @@ async fn a_rename_in_git_hands_over_and_another_namespace_needs_consent() {
     assert!(postgres.accepts(&login, "secret").await);
     synced(&heir).await;
     assert_eq!(postgres.ask(&oid).await, before);
+
+    // But not to an object that may never take it.
+    let arguments = json!({"name": login, "passwordSecretRef": {"name": "mistyped"}});
+    space.role("broken", json!({"forProvider": arguments})).await.reason("Synced", "SourceNotFound").await;
+    remove(&heir).await;
+    assert!(!postgres.has_role(&login).await);
 }
 
 #[tokio::test]
@@ -285,4 +291,28 @@ async fn two_providers_of_one_source_know_of_each_others_resources() {
     rival.reason("Synced", "Conflict").await;
     remove(&rival).await;
     assert!(postgres.accepts(&name, "secret").await);
+}
+
+#[tokio::test]
+async fn annotations_that_were_left_on_cost_no_data_for_a_spelling_a_typo_or_a_copy() {
+    let (space, other) = tokio::join!(space(), space());
+    let (postgres, name) = (space.lab.postgres().await, space.unique("db"));
+    let careless = json!({ALLOW_DELETE: "true", "marline.dev/allow-replace": "true", EXTERNAL_NAME: name});
+    let first = database(&space, "first", careless.clone(), json!({})).await;
+    synced(&first).await;
+    fill_as_admin(postgres, &name).await;
+    database(&space, "first", careless.clone(), json!({"encoding": "utf-8"})).await;
+    first.says("Synced", "ReplacementRequired", "another spelling").await;
+
+    let mut spec = own_config("defualt");
+    spec["forProvider"] = json!({"name": name});
+    space.make(PG, "Database", "second", spec).await.reason("Synced", "SourceNotFound").await;
+    remove(&first).await;
+
+    // A copy of a live object has its finalizer, and no state.
+    for (object, arguments) in [("copy", json!({})), ("waiting", json!({"ownerRef": {"name": "nobody"}}))] {
+        let metadata = json!({"name": object, "annotations": careless, "finalizers": ["finalizer.managedresource.crossplane.io"]});
+        remove(&other.make_with(PG, "Database", metadata, json!({"forProvider": arguments})).await).await;
+    }
+    assert!(has_rows(postgres, &name).await);
 }

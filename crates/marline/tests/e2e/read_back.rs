@@ -113,3 +113,17 @@ async fn a_password_change_whose_reply_is_held_is_given_up_and_found_out() {
     space.output("connection").holds("password", "second").await;
     assert!(postgres.accepts("app", "second").await);
 }
+
+#[tokio::test]
+async fn a_password_that_the_policies_keep_from_being_sent_is_not_in_sync() {
+    let space = space().await;
+    let (postgres, name) = (space.lab.postgres().await, space.unique("app"));
+    let password = space.password("first").await;
+    let role = space.role(&name, json!({"managementPolicies": ["Observe", "Create", "Delete"]})).await;
+    synced(&role).await;
+    password.set("password", "second").await;
+    role.says("Synced", "NotApplied", "passwordSecretRef: the new value is not sent").await;
+    postgres.run(&format!(r#"ALTER ROLE "{name}" PASSWORD 'second'"#)).await;
+    role.annotate("crossplane.io/reconcile-requested-at", "now").await;
+    synced(&role).await;
+}

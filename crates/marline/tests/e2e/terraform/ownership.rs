@@ -4,7 +4,7 @@ use std::fs;
 
 use marline_testkit::{Moto, Scratch, Vault};
 
-use super::Plugin;
+use super::{Plugin, look_again};
 use crate::lab::*;
 
 const EXTERNAL_NAME: &str = "crossplane.io/external-name";
@@ -118,4 +118,52 @@ async fn no_digest_of_a_secret_is_shown_and_a_refused_create_is_retried_while_la
     file.delete().await;
     file.gone().await;
     assert!(!path.exists());
+}
+
+#[tokio::test]
+async fn a_vault_secret_overwrites_nothing_unasked_and_is_put_right_although_no_read_shows_it() {
+    let (space, vault) = (space().await, Vault::start().await.unwrap());
+    let types = ["vault_kv_secret_v2", "vault_kv_secret", "vault_generic_endpoint", "vault_mount"];
+    let api = serve_with_care(Plugin::new("vault", "5.9.0", vault.credentials()), &space, &types).await;
+    space.secret("value", "json", r#"{"v":"ours"}"#).await;
+    let value = json!({"name": "value", "key": "json"});
+
+    let careless = json!({"name": "old", "annotations": {"marline.dev/allow-delete": "true"}});
+    let mount = space.make_with(&api, "Mount", careless, json!({"forProvider": {"type": "kv"}})).await;
+    synced(&mount).await;
+    for kind in ["KvSecret", "GenericEndpoint"] {
+        let path = format!("old/{kind}");
+        vault.request("POST", &path, Some(json!({"v": "theirs"}))).await.unwrap();
+        let object = space
+            .make(&api, kind, "it", json!({"forProvider": {"path": path, "dataJsonSecretRef": value}}))
+            .await;
+        object.says("Synced", "Conflict", "already exists").await;
+        assert_eq!(vault.request("GET", &path, None).await.unwrap()["data"]["v"], "theirs");
+        object.annotate(EXTERNAL_NAME, path.as_str()).await;
+        synced(&object).await;
+        object.delete().await;
+        object.gone().await;
+    }
+    mount.delete().await;
+    mount.gone().await;
+    for path in ["old/KvSecret", "old/GenericEndpoint"] {
+        assert_eq!(vault.request("GET", path, None).await.unwrap()["data"]["v"], "ours");
+    }
+
+    let spec = json!({"forProvider": {"mount": "secret", "dataJsonSecretRef": value}});
+    let stored = async || vault.request("GET", "secret/data/app", None).await.unwrap()["data"].take();
+    let secret = space.make(&api, "KvSecretV2", "app", spec.clone()).await;
+    synced(&secret).await;
+    for (verb, body, version) in
+        [("GET", None, 1), ("POST", Some(json!({"data": {"v": "theirs"}})), 3), ("DELETE", None, 4)]
+    {
+        vault.request(verb, "secret/data/app", body).await.unwrap();
+        look_again(&secret, verb).await;
+        let now = stored().await;
+        assert_eq!(json!([now["data"]["v"], now["metadata"]["version"]]), json!(["ours", version]), "{verb}");
+    }
+    secret.delete().await;
+    secret.gone().await;
+    synced(&space.make(&api, "KvSecretV2", "app", spec).await).await;
+    assert_eq!(stored().await["data"]["v"], "ours");
 }
