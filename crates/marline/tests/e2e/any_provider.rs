@@ -211,6 +211,7 @@ async fn aws_resources_are_created_rotated_imported_and_deleted() {
     assert_eq!(imported.get().await["status"]["atProvider"]["description"], "kept");
     assert_eq!(stored("/old/one").await.unwrap(), "2");
 
+    parameter.annotate("marline.dev/allow-delete", "true").await;
     parameter.delete().await;
     parameter.gone().await;
     assert_eq!(stored("token").await, None);

@@ -106,6 +106,9 @@ async fn a_group_a_vault_and_a_secret_apply_as_upjet_has_them() {
     synced(&space.make("keyvault.azure.m.upbound.io/v1beta1", "Secret", "custom-name", spec).await).await;
     assert_eq!(values(&azure, "vault", "tenants"), ["two"]);
 
+    for holder in [&group, &vault] {
+        holder.annotate("marline.dev/allow-delete", "true").await;
+    }
     tokio::join!(group.delete(), vault.delete(), secret.delete(), named.delete());
     patiently(&group, Json::is_null).await;
     assert!(azure.secret("vault", "unnamed").unwrap().deleted && azure.group("group").is_none());

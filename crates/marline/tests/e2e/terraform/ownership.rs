@@ -60,34 +60,35 @@ async fn a_type_without_an_import_id_is_kept_and_found_again_and_an_import_is_no
     let (space, moto) = (space().await, Moto::start().await.unwrap());
     let api = serve_with_care(Plugin::aws(&moto), &space, &["aws_ssm_parameter", "aws_ssm_document"]).await;
     let remove = async |kind: &str| {
-        space.handle(&api, kind, "it").delete().await;
-        space.handle(&api, kind, "it").gone().await;
+        space.handle(&api, kind, "item").delete().await;
+        space.handle(&api, kind, "item").gone().await;
     };
     let value = async || {
         let reply =
-            moto.call("ssm", "AmazonSSM.GetParameter", json!({"Name": "it", "WithDecryption": true})).await;
+            moto.call("ssm", "AmazonSSM.GetParameter", json!({"Name": "item", "WithDecryption": true})).await;
         reply.unwrap()["Parameter"]["Value"].take()
     };
     let spec =
         json!({"forProvider": {"type": "SecureString", "valueSecretRef": {"name": "value", "key": "k"}}});
     for text in ["first", "second"] {
         space.secret("value", "k", text).await;
-        synced(&space.make(&api, "SsmParameter", "it", spec.clone()).await).await;
+        synced(&space.make(&api, "SsmParameter", "item", spec.clone()).await).await;
         remove("SsmParameter").await;
         assert_eq!(value().await, text);
     }
 
     // Nothing describes this type.
     let content = r#"{"schemaVersion":"2.2","mainSteps":[{"action":"aws:runShellScript","name":"a","inputs":{"runCommand":["true"]}}]}"#;
-    let exists = async || moto.call("ssm", "AmazonSSM.DescribeDocument", json!({"Name": "it"})).await.is_ok();
+    let exists =
+        async || moto.call("ssm", "AmazonSSM.DescribeDocument", json!({"Name": "item"})).await.is_ok();
     let spec = json!({"forProvider": {"content": content, "documentType": "Command"}});
-    synced(&space.make(&api, "SsmDocument", "it", spec.clone()).await).await;
+    synced(&space.make(&api, "SsmDocument", "item", spec.clone()).await).await;
     remove("SsmDocument").await;
     assert!(!exists().await);
     let document =
-        json!({"Name": "it", "Content": content, "DocumentType": "Command", "DocumentFormat": "JSON"});
+        json!({"Name": "item", "Content": content, "DocumentType": "Command", "DocumentFormat": "JSON"});
     moto.call("ssm", "AmazonSSM.CreateDocument", document).await.unwrap();
-    let named = json!({"name": "it", "annotations": {EXTERNAL_NAME: "it"}});
+    let named = json!({"name": "item", "annotations": {EXTERNAL_NAME: "item"}});
     synced(&space.make_with(&api, "SsmDocument", named, spec).await).await;
     remove("SsmDocument").await;
     assert!(exists().await);
