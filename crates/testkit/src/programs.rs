@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use tokio::process::Command;
+
 /// The path of a program such as `kubectl`, `tofu` or `psql`.
 ///
 /// # Panics
@@ -12,6 +14,20 @@ pub fn bin(name: &str) -> PathBuf {
         name,
         &[&format!("tools/bin/{name}"), &format!("postgres/bin/{name}"), &format!("java/lib/jvm/bin/{name}")],
     )
+}
+
+/// `tofu` with those `args`. It works in `folder`, and has none of this machine's settings and no telemetry.
+pub fn tofu(folder: &Path, args: &[&str]) -> Command {
+    let mut command = Command::new(bin("tofu"));
+    command
+        .args(args)
+        .args(["-input=false", "-no-color"])
+        .current_dir(folder)
+        .env_clear()
+        .envs([("HOME", folder), ("TMPDIR", folder)])
+        .env("CHECKPOINT_DISABLE", "1")
+        .kill_on_drop(true);
+    command
 }
 
 /// The etcd that `MARLINE_ETCD` names, or else the lab's. That one is older than those that clusters run,

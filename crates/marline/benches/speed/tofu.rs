@@ -9,7 +9,6 @@ use anyhow::{Context, Result, ensure};
 use marline_api::Json;
 use marline_testkit::{Postgres, Scratch, programs};
 use serde_json::json;
-use tokio::process::Command;
 
 use crate::roles::{Roles, VERSION};
 
@@ -59,17 +58,7 @@ impl Tofu {
     }
 
     async fn run(&self, args: &[&str]) -> Result<()> {
-        let output = Command::new(programs::bin("tofu"))
-            .args(args)
-            .args(["-input=false", "-no-color"])
-            .current_dir(&*self.folder)
-            .env_clear()
-            .envs([("HOME", &*self.folder), ("TMPDIR", &*self.folder)])
-            .env("CHECKPOINT_DISABLE", "1")
-            .kill_on_drop(true)
-            .output()
-            .await
-            .context("cannot run tofu")?;
+        let output = programs::tofu(&self.folder, args).output().await.context("cannot run tofu")?;
         ensure!(
             output.status.success(),
             "tofu {} failed: {}",

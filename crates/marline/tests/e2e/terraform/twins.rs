@@ -4,7 +4,6 @@ use std::{collections::BTreeMap, fs};
 
 use marline_api::{JsonMap, form};
 use marline_testkit::{Handle, Scratch, programs};
-use tokio::process::Command;
 
 use super::*;
 
@@ -138,18 +137,7 @@ impl Twins {
     }
 
     async fn tofu(&self, args: &[&str]) -> Result<(), String> {
-        let output = Command::new(programs::bin("tofu"))
-            .args(args)
-            .args(["-input=false", "-no-color"])
-            .current_dir(&*self.folder)
-            .env_clear()
-            .envs([("HOME", &*self.folder), ("TMPDIR", &*self.folder)])
-            .env("CHECKPOINT_DISABLE", "1")
-            .envs(self.plugin.env.clone())
-            .kill_on_drop(true)
-            .output()
-            .await
-            .unwrap();
+        let output = programs::tofu(&self.folder, args).envs(self.plugin.env.clone()).output().await.unwrap();
         if output.status.success() { Ok(()) } else { Err(String::from_utf8_lossy(&output.stderr).into()) }
     }
 }
