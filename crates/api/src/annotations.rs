@@ -12,6 +12,7 @@ pub use self::{review::review, spelling::is_addressed_to_marline};
 use crate::{
     confirmation::CONFIRM_FIRST,
     installation::INSTALLATIONS,
+    kept::KEPT_LABEL,
     managed::{ALLOW_DELETE, ALLOW_REPLACE, EXTERNAL_NAME, PAUSED, POLL_INTERVAL, RECONCILE_REQUESTED},
     meta::{FORMAT, Meta},
     output::{OWNERSHIP, STAMP},
@@ -112,7 +113,7 @@ const WRITTEN: [&str; 21] = [
     STATE_LABEL,
     "marline.dev/aggregate-to-operator",
     "marline.dev/claims",
-    "marline.dev/kept",
+    KEPT_LABEL,
     "marline.dev/kong-cluster-plugin",
     "marline.dev/kong-crd",
     "marline.dev/marked",

@@ -190,6 +190,11 @@ impl Record {
         self.read_back.differences = differences;
     }
 
+    /// Whether the resource was once as the spec said: the object made it, or has confirmed arguments for it.
+    pub fn has_matched(&self) -> bool {
+        self.created || !self.arguments.is_empty()
+    }
+
     /// Whether the argument `name` may not be as in `arguments` outside.
     pub fn differs(&self, name: &str, arguments: &JsonMap) -> bool {
         self.pending.contains_key(name) || arguments.get(name) != self.arguments.get(name)

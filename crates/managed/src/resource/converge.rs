@@ -110,8 +110,8 @@ impl Pass<'_> {
     /// What is created in place of a resource with data is `Ready`, and empty.
     fn warn_if_vanished(&self, outside: &Outside, wanted: &Wanted) {
         let known = self.memory.record.observed.as_ref().filter(|known| !self.is_redirected(wanted, known));
-        let held_data = known
-            .is_some_and(|known| self.facts(&known.attributes, outside.settings()).holds_data == Some(true));
+        let held_data =
+            known.is_some_and(|known| self.holds_data(&known.attributes, outside.settings()) == Some(true));
         if held_data && self.policies.create {
             let message = format!(
                 "The external resource is not there through {}, and is created again, empty",

@@ -154,7 +154,7 @@ impl Pass<'_> {
         if record.created {
             return Ok(false);
         }
-        let has_never_matched = record.arguments.is_empty();
+        let has_never_matched = !record.has_matched();
         Ok(self.twin(outside, &current.attributes).await.is_some()
             || (has_never_matched && self.kept_with(outside, &current.attributes).await?.is_some()))
     }
@@ -223,8 +223,7 @@ impl Pass<'_> {
 
     /// Whether the record shows that the resource was once as the spec said.
     fn has_matched(&self) -> bool {
-        let record = &self.memory.record;
-        record.created || !record.arguments.is_empty() || !self.policies.update
+        self.memory.record.has_matched() || !self.policies.update
     }
 
     /// Whether `current` was once as the spec said, or is so now, as far as that can be told without Secrets. If
@@ -233,7 +232,7 @@ impl Pass<'_> {
         let record = &mut self.memory.record;
         // Its create was cut short.
         record.created |= record.observed.is_none() && !record.pending.is_empty();
-        if record.created || !record.arguments.is_empty() {
+        if record.has_matched() {
             return Ok(true);
         }
         if !record.pending.is_empty() {

@@ -22,14 +22,12 @@ const PATH_DEPTH: usize = 12;
 impl Pass<'_> {
     /// What the record and the mapping say about deleting the resource with these attributes.
     pub(super) fn facts(&self, attributes: &JsonMap, settings: &JsonMap) -> Facts {
-        let (record, mapping) = (&self.memory.record, &self.ty.mapping);
-        let described = self.family.deletion(self.ty).and_then(|deletion| deletion.holds_data.as_ref());
-        let is_access = mapping.repeatable || mapping.shared || !mapping.login.is_empty();
+        let record = &self.memory.record;
         let config = record.binding.config.clone();
         let config = config.unwrap_or_else(|| self.spec.config(&self.object.id, &self.family.catalog));
         Facts {
             is_system: self.is_system(attributes, settings),
-            holds_data: described.map(|it| it.holds(attributes, settings)).or(is_access.then_some(false)),
+            holds_data: self.holds_data(attributes, settings),
             is_created: record.created,
             may_destroy: match self.object.meta.switch(ALLOW_DELETE) {
                 Ok(None) => self.family.configs.allows_delete(&config),
@@ -37,6 +35,14 @@ impl Pass<'_> {
             },
             ..Facts::default()
         }
+    }
+
+    /// Whether deleting the resource with these attributes destroys data. `None` if nothing describes its type.
+    pub(super) fn holds_data(&self, attributes: &JsonMap, settings: &JsonMap) -> Option<bool> {
+        let mapping = &self.ty.mapping;
+        let described = self.family.deletion(self.ty).and_then(|deletion| deletion.holds_data.as_ref());
+        let is_access = mapping.repeatable || mapping.shared || !mapping.login.is_empty();
+        described.map(|it| it.holds(attributes, settings)).or(is_access.then_some(false))
     }
 
     pub(super) fn is_system(&self, attributes: &JsonMap, settings: &JsonMap) -> bool {

@@ -123,7 +123,7 @@ impl Pass<'_> {
         let link = match leads_to(outside, family, &other.id, &config).await {
             Some(link) => link,
             // A config that is misspelt or has yet to come may lead here, and data is worth the doubt.
-            None if self.facts(&current.attributes, outside.settings()).holds_data != Some(false)
+            None if self.holds_data(&current.attributes, outside.settings()) != Some(false)
                 && family.configs.settings(&other.id, &config).await.is_err() =>
             {
                 Arc::new(Link::new(outside.link.settings.clone()))

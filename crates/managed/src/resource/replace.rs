@@ -30,7 +30,7 @@ impl Pass<'_> {
             values
                 .is_some_and(|(written, shown)| !is_secret(self.ty, name) && spelling::means(written, shown))
         };
-        let remedy = if self.facts(&current.attributes, outside.settings()).holds_data == Some(true)
+        let remedy = if self.holds_data(&current.attributes, outside.settings()) == Some(true)
             && plan.replaces.iter().all(|path| path.first().is_some_and(is_respelled))
         {
             Some(
@@ -84,9 +84,8 @@ impl Pass<'_> {
 
     /// What keeps `current` from being replaced, in words for the user, who could also take the `alternative`.
     fn why_not_replace(&self, outside: &Outside, current: &Observed, alternative: &str) -> Option<String> {
-        let record = &self.memory.record;
         // An import may misread an argument, and a lost state must not cost the resource.
-        if !record.created && record.arguments.is_empty() {
+        if !self.memory.record.has_matched() {
             Some("to take the resource over, first give the value that it has, or none".to_owned())
         } else if !(self.policies.create && self.policies.delete) {
             Some("the resource's policies do not allow that".to_owned())
